@@ -99,6 +99,7 @@ int Decoder::MaxBatch(Extent latent) const {
 StepBuffers::Sizes Decoder::BufferSizes(const SessionOptions& options) const {
   return {
       .latent_bytes = FrameBytes(options.latent, layers()[0].spec.in_channels, backend_->dtype()),
+      .frame = options.latent.Scaled(info().spatial_stride),
       .frame_bytes = PixelBytes(options.latent.Scaled(info().spatial_stride), options.format),
       .frames = info().temporal_stride,
       .format = options.format};

@@ -30,6 +30,7 @@ class StepBuffers {
 
   struct Sizes {
     size_t latent_bytes = 0;
+    Extent frame;
     size_t frame_bytes = 0;
     int frames = 0;
     PixelFormat format = PixelFormat::kRgb8;

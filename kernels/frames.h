@@ -45,10 +45,12 @@ inline size_t FrameBytes(Extent extent, int channels, DType dtype) {
   return extent.pixels() * channels * ByteSize(dtype);
 }
 
-// Of the finished [height, width, 3] frames.
-enum class PixelFormat : uint8_t { kRgb8, kFloat16, kFloat32 };
+// Of the finished frames. Operators write the first three, as [height, width, 3]. The last is made
+// from those afterwards, and is three planes.
+enum class PixelFormat : uint8_t { kRgb8, kFloat16, kFloat32, kYuv420p };
 
 inline size_t PixelBytes(Extent extent, PixelFormat format) {
+  if (format == PixelFormat::kYuv420p) return extent.pixels() * 3 / 2;
   return extent.pixels() * 3 << static_cast<int>(format);
 }
 

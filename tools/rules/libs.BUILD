@@ -118,3 +118,24 @@ cc_library(
     visibility = ["@vaestream//server:__pkg__"],
     deps = [":prefix"],
 )
+
+cc_library(
+    name = "curl",
+    hdrs = glob(["include/curl/**"]),
+    linkopts = ["-lcurl"],
+    deps = [":prefix"],
+)
+
+cc_library(
+    name = "turbojpeg",
+    hdrs = ["include/turbojpeg.h"],
+    linkopts = ["-lturbojpeg"],
+    deps = [":prefix"],
+)
+
+cc_library(
+    name = "zip",
+    hdrs = glob(["include/zip*.h"]),
+    linkopts = ["-lzip"],
+    deps = [":prefix"],
+)
