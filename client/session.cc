@@ -174,8 +174,6 @@ void Session::Read() {
   v1::DecodeResponse response;
   for (bool first = true; stream_->Read(&response); first = false) {
     if (first) replica_ = ReplicaName(context_);
-    // Behind a balancer, a server that has an error to give asks for this, or it might be lost.
-    if (!replica_.empty() && response.ByteSizeLong() == 0) HalfClose();
     if (const absl::Status status = Handle(response); !status.ok()) Fail(status);
     const absl::MutexLock lock(mutex_);
     if (!failure_.ok()) break;
@@ -206,6 +204,8 @@ absl::Status Session::Handle(const v1::DecodeResponse& response) {
     if (!frame_.empty()) return ProtocolError("it reset the clip within frame ", *next_frame_);
     next_frame_ = 0;
     if (callbacks_.on_reset_done) callbacks_.on_reset_done();
+  } else if (response.has_ending()) {
+    HalfClose();  // Or a balancer might lose the error that follows.
   }
   // Draining needs nothing: the status that follows it tells the caller.
   return absl::OkStatus();

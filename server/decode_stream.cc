@@ -199,6 +199,7 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
       const size_t frame_bytes = opened_.frame_bytes();
       v1::FramePart& part = *response_.mutable_frame_part();
       part.set_frame(output.step.first_frame + sent_bytes_ / frame_bytes);
+      part.set_frame_bytes(frame_bytes);
       part.set_offset(sent_bytes_ % frame_bytes);
       part.set_data(output.step.pixels.substr(sent_bytes_,
                                               std::min(kPartBytes, frame_bytes - part.offset())));
@@ -230,7 +231,7 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
     if (half_close_first_ && !cancelled_) {
       if (timer_) threads_->Cancel(*timer_);
       timer_ = threads_->RunAfter(kHalfCloseTime, Signaller(kHalfCloseOverdue));
-      response_.Clear();
+      response_.mutable_ending();
       WriteResponse();
     }
     FinishWhenReady();

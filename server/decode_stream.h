@@ -27,7 +27,7 @@ struct StreamContext {
 //
 // gRPC resets a stream that it ends while the client may still write, and HAProxy 2.6 then drops
 // the status. With `half_close_first`, an error waits a moment for the client to half-close, which
-// an empty response asks it to do.
+// an Ending asks it to do.
 RawStream* StartDecodeStream(const StreamContext& context, std::string peer,
                              const absl::Status& verdict, bool half_close_first);
 
