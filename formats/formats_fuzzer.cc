@@ -4,9 +4,8 @@
 #include <string_view>
 
 #include "absl/log/check.h"
+#include "formats/array_file.h"
 #include "formats/json.h"
-#include "formats/npy.h"
-#include "formats/safetensors.h"
 
 namespace vaestream {
 namespace {
@@ -22,8 +21,9 @@ bool Accepted(const absl::StatusOr<T>& result) {
 
 // What array.h promises.
 void CheckArray(const Array& array, std::string_view file) {
-  CHECK(array.data.data() >= file.data() &&
-        array.data.data() + array.data.size() <= file.data() + file.size());
+  CHECK(array.copy != nullptr || array.data.empty() ||
+        (array.data.data() >= file.data() &&
+         array.data.data() + array.data.size() <= file.data() + file.size()));
   if (!array.dtype) return;
   uint64_t values = 1;
   for (const int64_t extent : array.shape) {
@@ -34,9 +34,8 @@ void CheckArray(const Array& array, std::string_view file) {
 }
 
 void Parse(std::string_view file) {
-  if (const auto array = ParseNpy(file); Accepted(array)) CheckArray(*array, file);
-  if (const auto arrays = ParseSafetensors(file); Accepted(arrays)) {
-    for (const auto& [name, array] : *arrays) CheckArray(array, file);
+  if (const auto parsed = ParseArrayFile(file); Accepted(parsed)) {
+    for (const auto& [name, array] : parsed->arrays) CheckArray(array, file);
   }
   if (const auto json = ParseJsonObject(file); Accepted(json)) {
     CHECK(json->is_object());

@@ -47,6 +47,7 @@ TEST(NpyTest, ReadsWhatNumpyWrote) {
   for (const auto& [name, dtype] : {std::pair{"fp16.npy", DType::kFp16},
                                     {"fp32.npy", DType::kFp32},
                                     {"fp64.npy", DType::kFp64},
+                                    {"big_endian.npy", DType::kFp32},
                                     {"version2.npy", DType::kFp32},
                                     {"version3.npy", DType::kFp32}}) {
     SCOPED_TRACE(name);
@@ -59,7 +60,6 @@ TEST(NpyTest, ReadsWhatNumpyWrote) {
   }
   EXPECT_TRUE(ParseNpy(ReadFile(Fixture("column_major.npy"))).value().column_major);
   EXPECT_THAT(ParseNpy(ReadFile(Fixture("scalar.npy"))).value().Floats(), ElementsAre(7));
-  EXPECT_EQ(ParseNpy(ReadFile(Fixture("big_endian.npy"))).value().dtype, std::nullopt);
   EXPECT_EQ(ParseNpy(ReadFile(Fixture("uint8.npy"))).value().type_name, "|u1");
 }
 
@@ -152,6 +152,9 @@ TEST(SafetensorsTest, RefusesBadEntriesByName) {
         << entry;
   }
   EXPECT_THAT(ParseSafetensors("version https://git-lfs.github.com/spec/v1"), Invalid("git lfs"));
+  const std::string entry = R"({"dtype":"F32","shape":[1],"data_offsets":[0,4]})";
+  EXPECT_THAT(ParseSafetensors(Safetensors(R"({"a":)" + entry + R"(,"b":)" + entry + "}", "1234")),
+              Invalid("overlap"));
 }
 
 TEST(SafetensorsTest, RandomArraysRoundTrip) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "formats/convert.h"
 
 namespace vaestream {
 namespace {
@@ -47,9 +48,9 @@ absl::StatusOr<Array> ParseHeader(std::string_view header) {
   if (!descr) descr = Enclosed(After(header, "descr"), '"', '"');
   if (!descr) return BadField("descr", header);
   array.type_name = *descr;
-  if (descr == "<f2") array.dtype = DType::kFp16;
-  if (descr == "<f4") array.dtype = DType::kFp32;
-  if (descr == "<f8") array.dtype = DType::kFp64;
+  if (descr == "<f2" || descr == ">f2") array.dtype = DType::kFp16;
+  if (descr == "<f4" || descr == ">f4") array.dtype = DType::kFp32;
+  if (descr == "<f8" || descr == ">f8") array.dtype = DType::kFp64;
 
   const std::string_view order = After(header, "fortran_order");
   array.column_major = order.starts_with("True");
@@ -96,6 +97,7 @@ absl::StatusOr<Array> ParseNpy(std::string_view file) {
                         array.data.size() < *bytes ? "is truncated" : "has data after its array",
                         ShapeText(array.shape), Name(*array.dtype), *bytes, array.data.size()));
   }
+  if (array.dtype && array.type_name.starts_with('>')) SwapBytes(array);
   return array;
 }
 

@@ -14,8 +14,8 @@ namespace vaestream {
 
 bool LooksLikeNpy(std::string_view file);
 
-// INVALID_ARGUMENT if `file` is malformed or truncated. Little-endian floats get a `dtype`; the
-// size of any other type's data is not checked.
+// INVALID_ARGUMENT if `file` is malformed or truncated. Floats of either byte order get a `dtype`;
+// the size of any other type's data is not checked.
 absl::StatusOr<Array> ParseNpy(std::string_view file);
 
 // What precedes the row-major values of an array whose NumPy type is `descr`, such as "|u1".

@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "formats/convert.h"
 #include "formats/json.h"
 
 namespace vaestream {
@@ -18,6 +19,7 @@ using nlohmann::json;
 
 constexpr size_t kLengthBytes = 8;
 constexpr std::string_view kTypeNames[] = {"F32", "F16", "BF16", "F64"};  // In DType's order.
+constexpr std::string_view kFp8Names[] = {"F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ"};
 
 std::optional<std::vector<int64_t>> Naturals(const json& entry, const char* key) {
   const auto list = entry.find(key);
@@ -47,13 +49,16 @@ absl::StatusOr<Array> ParseEntry(std::string_view name, const json& entry, std::
               .shape = *shape,
               .data = data.substr(offsets->front(), offsets->back() - offsets->front())};
   const auto* known = std::ranges::find(kTypeNames, array.type_name);
-  if (known == std::end(kTypeNames)) return array;
-  array.dtype = static_cast<DType>(known - kTypeNames);
-  if (CheckedBytes(array.shape, ByteSize(*array.dtype)) != std::ssize(array.data)) {
+  const auto* fp8 = std::ranges::find(kFp8Names, array.type_name);
+  if (known != std::end(kTypeNames)) array.dtype = static_cast<DType>(known - kTypeNames);
+  if (!array.dtype && fp8 == std::end(kFp8Names)) return array;
+  const size_t element_bytes = array.dtype ? ByteSize(*array.dtype) : 1;
+  if (CheckedBytes(array.shape, element_bytes) != std::ssize(array.data)) {
     return absl::InvalidArgumentError(
         absl::StrFormat("tensor %s is %s in %s, which disagrees with its %d bytes", Quoted(name),
                         ShapeText(array.shape), array.type_name, array.data.size()));
   }
+  if (!array.dtype) WidenFp8(static_cast<Fp8>(fp8 - kFp8Names), array);
   return array;
 }
 
@@ -63,7 +68,7 @@ bool LooksLikeSafetensors(std::string_view file) {
   return file.size() > kLengthBytes && file[kLengthBytes] == '{';
 }
 
-absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file) {
+absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file, Metadata* metadata) {
   if (file.starts_with("version https://git-lfs")) {
     return absl::InvalidArgumentError("this is a Git LFS pointer; run `git lfs pull` for the file");
   }
@@ -83,9 +88,24 @@ absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file) {
   ASSIGN_OR_RETURN(const json header, ParseJsonObject(file.substr(0, length)),
                    _.SetPrepend() << "the safetensors header is ");
   NamedArrays arrays;
+  size_t unclaimed = file.size() - length;
   for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      if (metadata == nullptr || !entry.is_object()) continue;
+      for (const auto& [key, value] : entry.items()) {
+        (*metadata)[key] = value.is_string() ? value.get<std::string>() : value.dump();
+      }
+      continue;
+    }
     ASSIGN_OR_RETURN(arrays[name], ParseEntry(name, entry, file.substr(length)));
+    // Else a small file could name the same bytes over and over, and fill the memory.
+    const json& offsets = entry["data_offsets"];
+    const size_t size = offsets[1].get<size_t>() - offsets[0].get<size_t>();
+    if (size > unclaimed) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the tensors up to ", Quoted(name), " overlap; the file is corrupt"));
+    }
+    unclaimed -= size;
   }
   return arrays;
 }

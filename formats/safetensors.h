@@ -12,12 +12,12 @@
 
 namespace vaestream {
 
-using NamedArrays = std::map<std::string, Array, std::less<>>;
+using Metadata = std::map<std::string, std::string, std::less<>>;
 
 bool LooksLikeSafetensors(std::string_view file);
 
-// INVALID_ARGUMENT if `file` is malformed or truncated.
-absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file);
+// INVALID_ARGUMENT if `file` is malformed or truncated. 8-bit floats come out as bf16.
+absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file, Metadata* metadata = nullptr);
 
 // A whole file of `arrays`, which must be row-major and have a `dtype`.
 std::string SerializeSafetensors(const NamedArrays& arrays);

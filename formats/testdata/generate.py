@@ -1,5 +1,9 @@
 """Writes this folder's files with the formats' own libraries: numpy, safetensors and torch."""
 
+import io
+import os
+import zipfile
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +45,67 @@ save_file(
     {"latent_tensor": tensor.bfloat16(), "latent_format_version_0": torch.tensor([])},
     HERE / "comfy.latent",
 )
+
+# Every bit pattern of each 8-bit float, beside its value as torch widens it.
+patterns = {}
+for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"):
+    patterns[kind] = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{kind}"))
+    patterns[f"{kind}.widened"] = patterns[kind].bfloat16()
+torch.save(patterns, HERE / "fp8.pt")
+save_file(patterns, HERE / "fp8.safetensors")
+
+torch.save(tensor.bfloat16(), HERE / "bare.pt")
+
+half = tensor.half()
+padded = torch.full((1, 2, 5, 4, 7), -1.0, dtype=torch.half)
+padded[:, :, 1:4, :, 2:] = half
+tagged = half.clone()
+tagged.note = "has an attribute"
+# Each float tensor here but "expanded" equals the clip.
+nested = {
+    "samples": half,
+    "types": (tensor.bfloat16(), tensor, tensor.double(), tensor.byte()),
+    "state_dict": OrderedDict({"decoder.x": torch.nn.Parameter(half)}),
+    "views": {
+        "channels_last": half.contiguous(memory_format=torch.channels_last_3d),
+        "reversed": half.permute(4, 3, 2, 1, 0).contiguous().permute(4, 3, 2, 1, 0),
+        "cropped": padded[:, :, 1:4, :, 2:],
+        "offset": torch.cat([-half, half])[1:],
+    },
+    7: [[tagged]],
+    "expanded": half[0, 0, 0, :2, :1].expand(2, 3),
+    "empty": torch.zeros(0, 3),
+    "other": [None, True, -(2**40), 2**70, 0.5, "é", b"\xff", {1}, half.shape, half.dtype],
+    "device": half.device,
+}
+torch.save(nested, HERE / "nested.pt")
+torch.save(nested, HERE / "protocol5.pt", pickle_protocol=5)
+torch.save(nested, HERE / "legacy.pt", _use_new_zipfile_serialization=False)
+
+
+class Command:
+    """What torch.load would run, were it not for weights_only."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return os.system, ("echo ran",)
+
+
+torch.save({"samples": half, "hook": Command()}, HERE / "code.pt")
+torch.save(torch.zeros(1).expand(2**20, 2**20), HERE / "vast.pt")
+torch.save(torch._neg_view(half), HERE / "negated.pt")
+np.savez(HERE / "arrays.npz", clip.astype(np.float16))
+
+# As an archiver repacks the file, and as a big-endian machine writes it.
+saved = io.BytesIO()
+torch.save(tensor, saved)
+with (
+    zipfile.ZipFile(saved) as source,
+    zipfile.ZipFile(HERE / "repacked.pt", "w", zipfile.ZIP_DEFLATED) as target,
+):
+    changes = {"archive/byteorder": b"big", "archive/data/0": clip.astype(">f4").tobytes()}
+    for name in source.namelist():
+        target.writestr(name, changes.get(name, source.read(name)))
+assert torch.equal(torch.load(HERE / "repacked.pt"), tensor)
+
+torch.serialization.set_crc32_options(False)
+torch.save(half, HERE / "no_crc.pt")

@@ -1,0 +1,36 @@
+// Any file of arrays, told by its content and not by its name.
+#ifndef VAESTREAM_FORMATS_ARRAY_FILE_H_
+#define VAESTREAM_FORMATS_ARRAY_FILE_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "formats/array.h"
+#include "formats/safetensors.h"
+
+namespace vaestream {
+
+enum class Container : uint8_t { kNpy, kSafetensors, kTorch };
+
+// "npy", "safetensors" or "torch.save".
+std::string_view Name(Container container);
+
+struct ArrayFile {
+  Container container = Container::kNpy;
+  // A bare array is named "". One within dicts, lists and tuples has its keys and indices joined
+  // by dots: "samples", "0", "state_dict.decoder.conv1.weight".
+  NamedArrays arrays;
+  Metadata metadata;  // Only safetensors have any.
+};
+
+// The arrays may point into `file`, which must outlive them. Only .npy gives column-major ones;
+// 8-bit floats come out as bf16. With `wanted`, other arrays are left out and not unpacked.
+//
+// INVALID_ARGUMENT if `file` is of another format, is malformed or truncated, would unpack to far
+// more than its size, or is a pickle that names anything but tensors and plain data.
+absl::StatusOr<ArrayFile> ParseArrayFile(std::string_view file, const NameFilter& wanted = nullptr);
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_FORMATS_ARRAY_FILE_H_
