@@ -24,8 +24,9 @@ struct LatentStatistics {
   std::vector<float> std;
 };
 
-// The statistics published with Wan 2.1.
+// The statistics published with Wan 2.1, and with Wan 2.2 TI2V-5B.
 LatentStatistics Wan21Statistics();
+LatentStatistics Wan22Statistics();
 
 struct Checkpoint {
   std::map<std::string, Tensor, std::less<>> tensors;  // The decoder's only.
