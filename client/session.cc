@@ -218,13 +218,18 @@ absl::Status Session::Assemble(const v1::FramePart& part) {
     return ProtocolError("it sent frame ", part.frame(), " at offset ", part.offset(),
                          " in place of frame ", *next_frame_, " at offset ", frame_.size());
   }
+  const bool varies = opened_.format() == v1::PIXEL_FORMAT_JPEG;
+  const uint64_t size = varies ? part.frame_bytes() : opened_.frame_bytes();
+  if (size == 0 || size > opened_.frame_bytes()) {
+    return ProtocolError("frame ", part.frame(), " is to have ", size,
+                         " bytes, and Opened allows from 1 to ", opened_.frame_bytes());
+  }
   const uint64_t end = part.offset() + part.data().size();
-  if (end > opened_.frame_bytes()) {
-    return ProtocolError("frame ", part.frame(), " has ", end, " bytes, and Opened announced ",
-                         opened_.frame_bytes());
+  if (end > size) {
+    return ProtocolError("frame ", part.frame(), " has ", end, " bytes, and it announced ", size);
   }
   frame_ += part.data();
-  if (end < opened_.frame_bytes()) return absl::OkStatus();
+  if (end < size) return absl::OkStatus();
   if (callbacks_.on_frame) {
     RETURN_IF_ERROR(callbacks_.on_frame({*next_frame_, frame_}));
   }

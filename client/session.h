@@ -40,7 +40,7 @@ absl::StatusOr<uint32_t> CountLatents(const v1::Open& open, v1::DataType dtype,
 
 struct Frame {
   uint64_t index;         // Within the clip.
-  std::string_view data;  // Opened.frame_bytes of pixels, valid until the callback returns.
+  std::string_view data;  // One whole frame in Opened.format, valid until the callback returns.
 };
 
 // All are optional. They run in the order of the stream on the session's reader thread, and a slow

@@ -159,6 +159,35 @@ TEST_F(SessionTest, CatchesAServerThatBreaksTheProtocol) {
   }
 }
 
+TEST_F(SessionTest, JpegFramesVaryInSizeUpToTheBound) {
+  const std::pair<std::string, std::string> endings[] = {
+      {"frame_bytes: 7 data: 'a'", "to have 7 bytes, and Opened allows from 1 to 6"},
+      {"data: ''", "to have 0 bytes"},
+      {"frame_bytes: 1 data: 'ab'", "has 2 bytes, and it announced 1"}};
+  for (const auto& [last, words] : endings) {
+    const FakeServer server([&](Stream& stream) {
+      Hear(stream);
+      Say(stream, "opened {format: PIXEL_FORMAT_JPEG frame_bytes: 6}");
+      Say(stream, "frame_part {frame_bytes: 2 data: 'ab'}");
+      Say(stream, "frame_part {frame: 1 frame_bytes: 5 data: 'cd'}");
+      Say(stream, "frame_part {frame: 1 frame_bytes: 5 offset: 2 data: 'efg'}");
+      Say(stream, absl::StrCat("frame_part {frame: 2 ", last, "}"));
+      return AwaitEnd(stream);
+    });
+    EXPECT_THAT(Open(server).value()->Finish(), Fails(StatusCode::kInternal, words));
+    EXPECT_THAT(std::exchange(events_, {}), ElementsAre("0:ab", "1:cdefg"));
+  }
+}
+
+TEST_F(SessionTest, EndingMakesItHalfClose) {
+  const FakeServer server([](Stream& stream) {
+    Say(stream, "ending {}");
+    AwaitEnd(stream);
+    return grpc::Status(grpc::NOT_FOUND, "no model");
+  });
+  EXPECT_THAT(Open(server), Fails(StatusCode::kNotFound, "no model"));
+}
+
 TEST_F(SessionTest, AnErrorFromOnFrameEndsTheStream) {
   const FakeServer server([](Stream& stream) {
     Accept(stream);

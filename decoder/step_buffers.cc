@@ -14,6 +14,9 @@ absl::StatusOr<std::unique_ptr<StepBuffers>> StepBuffers::Create(Device& device,
   const size_t frames_bytes = sizes.output_bytes();
   ASSIGN_OR_RETURN(buffers->device_latent_, device.Allocate(sizes.input_bytes()));
   ASSIGN_OR_RETURN(buffers->device_frames_, device.Allocate(frames_bytes));
+  if (sizes.scratch_bytes() > 0) {
+    ASSIGN_OR_RETURN(buffers->device_scratch_, device.Allocate(sizes.scratch_bytes()));
+  }
   ASSIGN_OR_RETURN(buffers->host_latent_, device.Allocate(sizes.input_bytes(), Place::kHost));
   ASSIGN_OR_RETURN(buffers->host_frames_, device.Allocate(frames_bytes, Place::kHost));
   for (auto* event :
@@ -44,14 +47,24 @@ absl::Status StepBuffers::Begin(std::span<const std::string_view> latents) {
 }
 
 PixelTarget StepBuffers::target() const {
-  return {.data = device_frames_.get() + kFlagBytes,
-          .format = sizes_.format,
-          .overflow = reinterpret_cast<int32_t*>(device_frames_.get())};
+  auto* overflow = reinterpret_cast<int32_t*>(device_frames_.get());
+  if (device_scratch_ != nullptr) {
+    return {.data = device_scratch_.get(), .format = PixelFormat::kRgb8, .overflow = overflow};
+  }
+  return {.data = device_frames_.get() + kFlagBytes, .format = sizes_.format, .overflow = overflow};
 }
 
 absl::Status StepBuffers::End(int64_t first_frame, int frames) {
   first_frame_ = first_frame;
   frames_ = frames;
+  if (device_scratch_ != nullptr) {
+    RETURN_IF_ERROR(
+        device_.ToYuv420p({.rgb = reinterpret_cast<const uint8_t*>(device_scratch_.get()),
+                           .yuv = reinterpret_cast<uint8_t*>(device_frames_.get()) + kFlagBytes,
+                           .frames = frames,
+                           .height = sizes_.frame.height,
+                           .width = sizes_.frame.width}));
+  }
   RETURN_IF_ERROR(decoded_->Record(Queue::kCompute));
   RETURN_IF_ERROR(decoded_->Gate(Queue::kDownload));
   RETURN_IF_ERROR(device_.Copy(Queue::kDownload, host_frames_.get(), device_frames_.get(),

@@ -38,7 +38,14 @@ class StepBuffers {
     size_t latent_pitch() const { return RoundUp(latent_bytes, kAddressAlignment); }
     size_t input_bytes() const { return kMostLatents * latent_pitch(); }
     size_t output_bytes() const { return kFlagBytes + frames * frame_bytes; }
-    size_t total() const { return input_bytes() + RoundUp(output_bytes(), kAddressAlignment); }
+    // Operators do not write yuv420p, so its frames pass through RGB8.
+    size_t scratch_bytes() const {
+      return format == PixelFormat::kYuv420p ? frames * PixelBytes(frame, PixelFormat::kRgb8) : 0;
+    }
+    size_t total() const {
+      return input_bytes() + RoundUp(output_bytes(), kAddressAlignment) +
+             RoundUp(scratch_bytes(), kAddressAlignment);
+    }
   };
 
   static absl::StatusOr<std::unique_ptr<StepBuffers>> Create(Device& device, const Sizes& sizes);
@@ -67,12 +74,13 @@ class StepBuffers {
   absl::Status Begin(std::span<const std::string_view> latents);
   const void* latent() const { return device_latent_.get() + latent_ * sizes_.latent_pitch(); }
   PixelTarget target() const;
-  // Queues the download behind what is on kCompute.
+  // Queues any conversion, and the download, behind what is on kCompute.
   absl::Status End(int64_t first_frame, int frames);
 
   Device& device_;
   const Sizes sizes_;
   Buffer host_latent_, device_latent_, device_frames_, host_frames_;
+  Buffer device_scratch_;  // Null unless the frames need converting.
   std::unique_ptr<Event> uploaded_, started_, decoded_, downloaded_;
   size_t latent_ = 0;  // Which of the uploaded latents is being decoded.
   int64_t first_frame_ = 0;

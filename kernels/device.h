@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "formats/dtype.h"
+#include "kernels/yuv.h"
 
 namespace vaestream {
 
@@ -62,8 +63,9 @@ class Device {
   absl::StatusOr<Buffer> Upload(std::span<const float> values, DType dtype);
 
   virtual absl::Status Copy(Queue queue, void* to, const void* from, size_t bytes) = 0;
-  // On kCompute.
+  // These two run on kCompute.
   virtual absl::Status Fill(void* to, uint8_t value, size_t bytes) = 0;
+  virtual absl::Status ToYuv420p(const YuvArgs& args) = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> NewEvent() = 0;
   // Waits for every queue.
   virtual absl::Status Synchronize() = 0;

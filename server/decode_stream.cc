@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "grpc/event_engine/event_engine.h"
 #include "grpcpp/impl/proto_utils.h"
+#include "server/jpeg.h"
 
 namespace vaestream {
 namespace {
@@ -26,7 +27,7 @@ constexpr absl::Duration kLongestTimer = absl::Hours(24);
 constexpr std::chrono::seconds kHalfCloseTime{2};
 
 // At most one read and one write are outstanding. A write is cut from the session's buffers only
-// when the last has finished, so a reader that stalls holds those buffers and nothing more.
+// when the last has finished, so a reader that stalls holds those buffers and at most one JPEG.
 class DecodeStream final : public RawStream, public std::enable_shared_from_this<DecodeStream> {
  public:
   DecodeStream(const StreamContext& context, std::string peer, bool half_close_first)
@@ -120,12 +121,14 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
         cut_off_ = *view.end;
         return session_.reset();
       }
-      if (writing_ || WriteNext(view)) return;
+      if (writing_) return;
+      if (const absl::Status status = TakeFrame(view); !status.ok()) return End(status);
+      if (WriteNext(view)) return;
       if (view.end) return End(*view.end);
       if (!view.output) return;
       context_.metrics.Sent(open_.session.model, *view.output);
       session_->Pop();
-      sent_bytes_ = 0;
+      sent_frames_ = 0;
       sent_acknowledgement_ = false;
     }
   }
@@ -159,10 +162,27 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
     open_.session.id = id_;
     next_latent_ = open_.session.options.first_latent;
     opened_ = WriteOpened(model(), open_);
-    // Frames are copied and sent on gRPC's threads, never on the scheduler's.
+    // Frames are encoded, copied and sent on gRPC's threads, never on the scheduler's.
     session_ = context_.scheduler.Open(
         open_.session,
         [threads = threads_, signal = Signaller(kSessionChanged)] { threads->Run(signal); });
+    return absl::OkStatus();
+  }
+
+  // Points `frame_` at the next frame to send, if there is one and the last is sent.
+  absl::Status TakeFrame(const Scheduler::View& view) {
+    if (!frame_.empty() || !view.output || sent_frames_ == view.output->step.frames) {
+      return absl::OkStatus();
+    }
+    const StepResult& step = view.output->step;
+    const size_t bytes = step.pixels.size() / step.frames;
+    frame_ = step.pixels.substr(sent_frames_ * bytes, bytes);
+    if (open_.format == v1::PIXEL_FORMAT_JPEG) {
+      const Extent size = {static_cast<int>(opened_.frame_height()),
+                           static_cast<int>(opened_.frame_width())};
+      ASSIGN_OR_RETURN(jpeg_, EncodeJpeg(frame_, size, open_.jpeg_quality));
+      frame_ = jpeg_;
+    }
     return absl::OkStatus();
   }
 
@@ -195,15 +215,18 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
   }
 
   bool FillResponse(const Output& output) {
-    if (sent_bytes_ < output.step.pixels.size()) {
-      const size_t frame_bytes = opened_.frame_bytes();
+    if (!frame_.empty()) {
       v1::FramePart& part = *response_.mutable_frame_part();
-      part.set_frame(output.step.first_frame + sent_bytes_ / frame_bytes);
-      part.set_frame_bytes(frame_bytes);
-      part.set_offset(sent_bytes_ % frame_bytes);
-      part.set_data(output.step.pixels.substr(sent_bytes_,
-                                              std::min(kPartBytes, frame_bytes - part.offset())));
+      part.set_frame(output.step.first_frame + sent_frames_);
+      part.set_frame_bytes(frame_.size());
+      part.set_offset(sent_bytes_);
+      part.set_data(frame_.substr(sent_bytes_, kPartBytes));
       sent_bytes_ += part.data().size();
+      if (sent_bytes_ == frame_.size()) {
+        ++sent_frames_;
+        sent_bytes_ = 0;
+        frame_ = {};
+      }
       return true;
     }
     if (std::exchange(sent_acknowledgement_, true)) return false;
@@ -283,7 +306,10 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
   bool sent_opened_ = false;
   bool sent_draining_ = false;
   // Of the output at the front.
-  size_t sent_bytes_ = 0;
+  int sent_frames_ = 0;
+  std::string_view frame_;  // The one being sent, in the session's buffers or in `jpeg_`.
+  std::string jpeg_;
+  size_t sent_bytes_ = 0;  // Of `frame_`.
   bool sent_acknowledgement_ = false;
 };
 

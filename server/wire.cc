@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "formats/array.h"
+#include "server/jpeg.h"
 
 namespace vaestream {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr uint32_t kMostLatentsInChunk = 4096;
 
 constexpr double kLowestFrameRate = 0.01;
+
+constexpr int kDefaultJpegQuality = 90;
 
 absl::StatusOr<int> FindModel(std::span<const ServedModel> models, std::string_view name) {
   if (name.empty() && models.size() == 1) return 0;
@@ -31,10 +34,16 @@ absl::StatusOr<int> FindModel(std::span<const ServedModel> models, std::string_v
       absl::StrCat("there is no model ", Quoted(name), "; this server has ", names));
 }
 
-absl::Status WrongChannels(const ServedModel& model, uint32_t channels) {
+absl::Status WrongChannels(std::span<const ServedModel> models, const ServedModel& model,
+                           uint32_t channels) {
   std::string hint = "check the layout of the latents";
   if (channels == 16) hint = "16 channels are for the Wan 2.1 VAE, which Wan 2.2 A14B also uses";
   if (channels == 48) hint = "48 channels are for the VAE of Wan 2.2 TI2V-5B";
+  for (const ServedModel& other : models) {
+    if (other.decoder->info().latent_channels != channels) continue;
+    absl::StrAppend(&hint, "; this server's model ", other.name, " takes them");
+    break;
+  }
   return absl::InvalidArgumentError(
       absl::StrFormat("the latents have %d channels, but model %s takes %d; %s", channels,
                       model.name, model.decoder->info().latent_channels, hint));
@@ -44,15 +53,34 @@ absl::StatusOr<PixelFormat> ReadFormat(v1::PixelFormat format) {
   switch (format) {
     case v1::PIXEL_FORMAT_UNSPECIFIED:
     case v1::PIXEL_FORMAT_RGB8:
+    case v1::PIXEL_FORMAT_JPEG:
       return PixelFormat::kRgb8;
     case v1::PIXEL_FORMAT_FLOAT16:
       return PixelFormat::kFloat16;
     case v1::PIXEL_FORMAT_FLOAT32:
       return PixelFormat::kFloat32;
+    case v1::PIXEL_FORMAT_YUV420P:
+      return PixelFormat::kYuv420p;
     default:
-      return absl::UnimplementedError(absl::StrCat("pixel format ", static_cast<int>(format),
-                                                   " is unknown; use RGB8, FLOAT16 or FLOAT32"));
+      return absl::UnimplementedError(
+          absl::StrCat("pixel format ", static_cast<int>(format),
+                       " is unknown; use RGB8, FLOAT16, FLOAT32, YUV420P or JPEG"));
   }
+}
+
+absl::StatusOr<int> ReadJpegQuality(const v1::Open& open) {
+  const uint32_t quality = open.jpeg_quality();
+  if (quality == 0) return kDefaultJpegQuality;
+  if (open.format() != v1::PIXEL_FORMAT_JPEG) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("jpeg_quality is ", quality,
+                     ", but the format is not JPEG; set the format, or leave it 0"));
+  }
+  if (quality > 100) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "jpeg_quality is %d; it must be from 1 to 100, or 0 for %d", quality, kDefaultJpegQuality));
+  }
+  return static_cast<int>(quality);
 }
 
 absl::StatusOr<DType> ReadDType(v1::DataType dtype) {
@@ -96,7 +124,7 @@ absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const 
         "RAW for those that a VAE's decode takes");
   }
   if (open.channels() != model.decoder->info().latent_channels) {
-    return WrongChannels(model, open.channels());
+    return WrongChannels(models, model, open.channels());
   }
   const double rate = open.frames_per_second();
   if (!std::isfinite(rate) || (rate != 0 && rate < kLowestFrameRate)) {
@@ -116,21 +144,23 @@ absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const 
                   .frames_per_second = rate},
       .normalized = open.space() == v1::LATENT_SPACE_NORMALIZED};
   ASSIGN_OR_RETURN(request.session.options.format, ReadFormat(open.format()));
+  if (open.format() != v1::PIXEL_FORMAT_UNSPECIFIED) request.format = open.format();
+  ASSIGN_OR_RETURN(request.jpeg_quality, ReadJpegQuality(open));
   RETURN_IF_ERROR(model.decoder->Check(request.session.options));
   return request;
 }
 
 v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request) {
-  constexpr v1::PixelFormat kFormats[] = {v1::PIXEL_FORMAT_RGB8, v1::PIXEL_FORMAT_FLOAT16,
-                                          v1::PIXEL_FORMAT_FLOAT32};
   const Extent frame = request.session.options.latent.Scaled(model.decoder->info().spatial_stride);
   v1::Opened opened;
   opened.set_session_id(request.session.id);
   *opened.mutable_model() = Describe(model);
   opened.set_frame_height(frame.height);
   opened.set_frame_width(frame.width);
-  opened.set_format(kFormats[static_cast<int>(request.session.options.format)]);
-  opened.set_frame_bytes(PixelBytes(frame, request.session.options.format));
+  opened.set_format(request.format);
+  opened.set_frame_bytes(request.format == v1::PIXEL_FORMAT_JPEG
+                             ? LargestJpegBytes(frame)
+                             : PixelBytes(frame, request.session.options.format));
   return opened;
 }
 

@@ -21,6 +21,8 @@ v1::Model Describe(const ServedModel& served);
 struct OpenRequest {
   Scheduler::Request session;
   bool normalized = false;
+  v1::PixelFormat format = v1::PIXEL_FORMAT_RGB8;  // For JPEG, the session decodes to RGB8.
+  int jpeg_quality = 0;
 };
 
 absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const v1::Open& open);

@@ -86,6 +86,12 @@ TEST_P(FaultTest, ABadOpenIsRefusedWithItsCause) {
       {[](v1::Open& open) { open.set_frames_per_second(-1); }, "frames_per_second is -1"},
       {[](v1::Open& open) { open.set_frames_per_second(1e9); }, "% of the device",
        StatusCode::kResourceExhausted},
+      {[](v1::Open& open) { open.set_jpeg_quality(50); }, "50, but the format is not JPEG"},
+      {[](v1::Open& open) {
+         open.set_format(v1::PIXEL_FORMAT_JPEG);
+         open.set_jpeg_quality(101);
+       },
+       "jpeg_quality is 101; it must be from 1 to 100"},
       {[](v1::Open& open) { open.set_model("a\nb"); }, R"(no model "a\nb")", StatusCode::kNotFound},
       {[](v1::Open& open) { open.set_format(static_cast<v1::PixelFormat>(99)); }, "pixel format 99",
        StatusCode::kUnimplemented},

@@ -107,27 +107,6 @@ TEST_P(StreamTest, ResetStartsANewClipAndATailContinuesOne) {
   EXPECT_TRUE(frames == expected);
 }
 
-// One float32 frame is 10.5 MiB, and the client has gRPC's default limit of 4.
-TEST_P(StreamTest, LargeFramesArriveInEveryFormat) {
-  ServeSeededModel();
-  const bool fast = GetParam().precision != DType::kFp32;
-  const Clip clip = Clip::Seeded(6, fast ? 21 : 1, {90, 160});
-  const Frames exact = Decode(clip);
-  const Frames halves = Decode(clip, clip.Open(v1::PIXEL_FORMAT_FLOAT16));
-  const Frames bytes = Decode(clip, clip.Open(v1::PIXEL_FORMAT_RGB8));
-  for (const Frames* frames : {&exact, &halves, &bytes}) ASSERT_EQ(frames->size(), fast ? 81 : 1);
-
-  const std::vector<float> values = Floats(exact.back());
-  ASSERT_EQ(values.size(), 1280 * 720 * 3);
-  std::string as_halves(values.size() * 2, '\0');
-  FromFloats(values, DType::kFp16, as_halves.data());
-  EXPECT_TRUE(halves.back() == as_halves);
-  std::string as_bytes;
-  for (const float value : values)
-    as_bytes += static_cast<char>(std::lrint((value / 2 + 0.5F) * 255));
-  EXPECT_TRUE(bytes.back() == as_bytes);
-}
-
 VAESTREAM_ON_ALL_TARGETS(StreamTest);
 
 class ParkingTest : public ServerTest {

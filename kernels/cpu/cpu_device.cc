@@ -56,6 +56,18 @@ class CpuDevice final : public Device {
     return absl::OkStatus();
   }
 
+  absl::Status ToYuv420p(const YuvArgs& args) override {
+#pragma omp parallel for collapse(2)
+    for (int frame = 0; frame < args.frames; ++frame) {
+      for (int row = 0; row < args.height / 2; ++row) {
+        for (int column = 0; column < args.width / 2; ++column) {
+          ConvertYuvBlock(args, frame, row, column);
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
     return std::make_unique<CpuEvent>();
   }

@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "kernels/cuda/yuv_launch.h"
 
 namespace vaestream::cuda {
 namespace {
@@ -90,6 +91,11 @@ absl::Status CudaDevice::Copy(Queue queue, void* to, const void* from, size_t by
 
 absl::Status CudaDevice::Fill(void* to, uint8_t value, size_t bytes) {
   return ToStatus(cudaMemsetAsync(to, value, bytes, stream()), "filling memory");
+}
+
+absl::Status CudaDevice::ToYuv420p(const YuvArgs& args) {
+  if (args.frames == 0) return absl::OkStatus();  // CUDA refuses an empty grid.
+  return ToStatus(LaunchToYuv420p(args, stream()), "converting frames to yuv420p");
 }
 
 absl::StatusOr<std::unique_ptr<Event>> CudaDevice::NewEvent() {

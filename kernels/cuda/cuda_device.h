@@ -35,6 +35,7 @@ class CudaDevice final : public Device {
   std::string name() const override { return properties_.name; }
   absl::Status Copy(Queue queue, void* to, const void* from, size_t bytes) override;
   absl::Status Fill(void* to, uint8_t value, size_t bytes) override;
+  absl::Status ToYuv420p(const YuvArgs& args) override;
   absl::StatusOr<std::unique_ptr<Event>> NewEvent() override;
   absl::Status Synchronize() override;
   size_t ResidentBytes() const override;

@@ -11,14 +11,9 @@
 #include "kernels/seeded.h"
 
 namespace vaestream {
-namespace {
 
-constexpr int kChannels = 16;
-
-}  // namespace
-
-Clip Clip::Seeded(int seed, int latents, Extent extent) {
-  return {latents, extent, SeededValues(seed, extent.pixels() * kChannels * latents, 2)};
+Clip Clip::Seeded(int seed, int latents, Extent extent, int channels) {
+  return {latents, extent, SeededValues(seed, extent.pixels() * channels * latents, 2)};
 }
 
 Clip Clip::FromNpy(const std::string& path) {
@@ -28,9 +23,11 @@ Clip Clip::FromNpy(const std::string& path) {
   return {side(2), {side(3), side(4)}, array.Floats()};
 }
 
+Clip Clip::First(int count) const { return {count, extent, Floats(Bytes(0, count))}; }
+
 v1::Open Clip::Open(v1::PixelFormat format) const {
   v1::Open open;
-  open.set_channels(kChannels);
+  open.set_channels(channels());
   open.set_height(extent.height);
   open.set_width(extent.width);
   open.set_space(v1::LATENT_SPACE_NORMALIZED);
@@ -40,10 +37,10 @@ v1::Open Clip::Open(v1::PixelFormat format) const {
 
 std::string Clip::Bytes(int first, int count, v1::Layout layout, DType dtype) const {
   const size_t plane_bytes = extent.pixels() * ByteSize(dtype);
-  std::string bytes(plane_bytes * kChannels * count, '\0');
-  for (int c = 0; c < kChannels; ++c) {
+  std::string bytes(plane_bytes * channels() * count, '\0');
+  for (int c = 0; c < channels(); ++c) {
     for (int t = 0; t < count; ++t) {
-      const int plane = layout == v1::LAYOUT_CTHW ? c * count + t : t * kChannels + c;
+      const int plane = layout == v1::LAYOUT_CTHW ? c * count + t : t * channels() + c;
       FromFloats({&values[(c * latents + first + t) * extent.pixels()],
                   static_cast<size_t>(extent.pixels())},
                  dtype, &bytes[plane * plane_bytes]);

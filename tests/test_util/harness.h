@@ -15,14 +15,18 @@ namespace vaestream {
 
 using Frames = std::vector<std::string>;
 
-// Normalized latents of 16 channels.
+// Normalized latents.
 struct Clip {
   int latents = 0;
   Extent extent;
   std::vector<float> values;  // [C,T,H,W]
 
-  static Clip Seeded(int seed, int latents, Extent extent);
+  static Clip Seeded(int seed, int latents, Extent extent, int channels = 16);
   static Clip FromNpy(const std::string& path);
+
+  int channels() const { return static_cast<int>(values.size() / latents / extent.pixels()); }
+  // The clip cut down to `count` latents.
+  Clip First(int count) const;
 
   v1::Open Open(v1::PixelFormat format = v1::PIXEL_FORMAT_FLOAT32) const;
   // Latents `first` onward as the data of a chunk.
