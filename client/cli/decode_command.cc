@@ -12,11 +12,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cli/frame_writer.h"
 #include "client/cli/progress.h"
 #include "client/cli/signal_guard.h"
 #include "client/cli/spool.h"
-#include "client/cli/staged_output.h"
 #include "client/resuming_session.h"
 
 namespace vaestream::cli {
@@ -31,10 +29,29 @@ absl::Status About(std::string_view subject, const absl::Status& status) {
   return {status.code(), absl::StrCat(subject, ": ", status.message())};
 }
 
-absl::StatusOr<std::unique_ptr<FrameWriter>> NewWriter(const StagedOutput& output) {
-  if (output.kind() == OutputKind::kMp4) return NewMp4Writer(output.path());
-  if (output.kind() == OutputKind::kNpy) return NewNpyWriter(output.path());
-  return NewPngWriter(output.path());
+absl::StatusOr<v1::LatentSpace> ChooseSpace(const DecodeOptions& options, const LatentFile& file) {
+  using enum LatentFile::Origin;
+  if (file.origin() == kComfyUi && options.space == v1::LATENT_SPACE_NORMALIZED) {
+    Progress::Warn(absl::StrCat(options.latents,
+                                " is from ComfyUI, whose own samplers save raw "
+                                "latents; taking it as normalized, as --space says"));
+  }
+  if (options.space != v1::LATENT_SPACE_UNSPECIFIED) return options.space;
+  if (file.origin() == kComfyUi) return v1::LATENT_SPACE_RAW;
+  return absl::InvalidArgumentError(absl::StrCat(
+      options.latents, ": the file ",
+      file.origin() == kUnmarkedComfyUi ? "lacks ComfyUI's marker latent_format_version_0, so it "
+                                        : "",
+      "does not tell its latent space; give --space normalized for a diffusion model's latents, or "
+      "--space raw for those that a VAE's decode takes"));
+}
+
+// Whether a writer for `format` can take the frames that `opened` announces.
+bool Announces(const v1::Opened& opened, v1::PixelFormat format) {
+  if (format == v1::PIXEL_FORMAT_JPEG) return opened.format() == format;
+  const int64_t shape[] = {opened.frame_height(), opened.frame_width()};
+  const int64_t rgb_bytes = CheckedBytes(shape, 3).value_or(0);
+  return opened.frame_bytes() == (format == v1::PIXEL_FORMAT_RGB8 ? rgb_bytes : rgb_bytes / 2);
 }
 
 std::optional<v1::Model> Choose(const std::vector<v1::Model>& models, const std::string& name) {
@@ -48,15 +65,16 @@ std::optional<v1::Model> Choose(const std::vector<v1::Model>& models, const std:
 class Job {
  public:
   Job(const DecodeOptions& options, const LatentFile& file,
-      std::shared_ptr<client::Replicas> replicas, const SignalGuard& signals, FrameWriter& writer)
+      std::shared_ptr<client::Replicas> replicas, const SignalGuard& signals,
+      const Destination& output)
       : options_(options),
         file_(file),
         replicas_(std::move(replicas)),
         signals_(signals),
-        writer_(writer) {}
+        output_(output) {}
 
-  // Opens every part's session. Parts that must wait their turn are kept in `folder`.
-  absl::Status Open(const std::filesystem::path& folder) {
+  // Opens every part's session.
+  absl::Status Open() {
     const int64_t wanted = file_.latents() - options_.from_latent;
     const int64_t parts = std::min<int64_t>(options_.parallel, wanted);
     // If there is no such model, the server will say so.
@@ -70,7 +88,7 @@ class Job {
       part.first_wanted = options_.from_latent + wanted * i / parts;
       part.end = options_.from_latent + wanted * (i + 1) / parts;
       if (model) part.first = std::max<int64_t>(0, part.first_wanted - model->history_latents());
-      if (i > 0) part.spool.emplace(folder);
+      if (i > 0) part.spool.emplace(output_.spool_folder);
       RETURN_IF_ERROR(OpenPart(part, i > 0 ? model : std::nullopt));
       model = opened().model();
     }
@@ -126,14 +144,15 @@ class Job {
     open.set_height(file_.height());
     open.set_width(file_.width());
     open.set_space(options_.space);
-    open.set_format(v1::PIXEL_FORMAT_RGB8);
+    open.set_format(output_.format);
+    open.set_jpeg_quality(options_.output.jpeg_quality);
     open.set_first_latent(part.first);
     open.set_first_wanted_latent(part.first_wanted);
-    FrameWriter& sink = part.spool ? *part.spool : writer_;
+    FrameWriter& sink = part.spool ? *part.spool : *output_.writer;
     const auto on_frame = [this, &part, &sink](const client::Frame& frame) {
       if (!started_) return absl::InternalError("the server sent a frame before it had any latent");
       ++part.frames;
-      const absl::Status written = About(options_.output, sink.Write(frame.data));
+      const absl::Status written = About(output_.name, sink.Write(frame.data));
       Note(written);
       return written;
     };
@@ -147,13 +166,14 @@ class Job {
     part.session = *std::move(session);
 
     const v1::Opened& answer = part.session->opened();
-    const int64_t shape[] = {opened().frame_height(), opened().frame_width()};
-    if (CheckedBytes(shape, 3) != static_cast<int64_t>(answer.frame_bytes())) {
-      return absl::InternalError(
-          absl::StrFormat("server %s: its frames of %s have %d bytes, so are not RGB8",
-                          part.session->address(), FrameSize(opened()), answer.frame_bytes()));
+    if (FrameSize(answer) != FrameSize(opened()) || !Announces(answer, output_.format)) {
+      return absl::InternalError(absl::StrFormat(
+          "server %s: its frames of %s have %d bytes, so are not %s", part.session->address(),
+          FrameSize(opened()), answer.frame_bytes(), v1::PixelFormat_Name(output_.format)));
     }
-    return About(options_.output, sink.Start(shape[0], shape[1]));
+    const FrameRate rate =
+        options_.output.fps.value_or(UsualFrameRate(answer.model().architecture()));
+    return About(output_.name, sink.Start({answer.frame_height(), answer.frame_width(), rate}));
   }
 
   // Adds what only this side knows to the server's reason for not opening a session.
@@ -162,14 +182,11 @@ class Job {
     const std::optional<v1::Model> model =
         Choose(replicas_->ListModels().value_or(std::vector<v1::Model>()), options_.model_name);
     const int64_t channels = model ? model->latent_channels() : 0;
-    if (channels == file_.channels() || channels != file_.latents()) {
-      return About(options_.latents, refusal);
-    }
-    const bool bcthw = options_.layout == FileLayout::kBcthw;
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s: read as %s it has %d channels, and the model takes %d; --layout %s would fit",
-        options_.latents, bcthw ? "bcthw" : "btchw", file_.channels(), channels,
-        bcthw ? "btchw" : "bcthw"));
+    const std::optional<std::string> other = file_.OtherLayoutWith(channels);
+    if (channels == file_.channels() || !other) return About(options_.latents, refusal);
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s: %s. The file was read as %s; --layout %s would fit", options_.latents,
+                        refusal.message(), file_.layout(), *other));
   }
 
   absl::Status SendPart(Part& part) {
@@ -191,7 +208,7 @@ class Job {
           "server %s: it sent %d frames, and %d latents make %d", part.session->address(),
           part.frames.load(), part.end - part.first_wanted, due));
     }
-    return part.spool ? About(options_.output, part.spool->Finish()) : absl::OkStatus();
+    return part.spool ? About(output_.name, part.spool->Finish()) : absl::OkStatus();
   }
 
   absl::Status Join() {
@@ -199,9 +216,9 @@ class Job {
       part.done.wait();
       RETURN_IF_ERROR(status());
       if (!part.spool) continue;
-      RETURN_IF_ERROR(About(options_.output, part.spool->MoveTo(writer_)));
+      RETURN_IF_ERROR(About(output_.name, part.spool->MoveTo(*output_.writer)));
     }
-    return About(options_.output, writer_.Finish());
+    return About(output_.name, output_.writer->Finish());
   }
 
   // The first error is the job's, and stops everything.
@@ -209,7 +226,7 @@ class Job {
     const absl::MutexLock lock(mutex_);
     if (result.ok() || !status_.ok()) return;
     status_ = result;
-    writer_.Cancel();
+    output_.writer->Cancel();
     for (Part& part : parts_) {
       part.session->Cancel();
       if (part.spool) part.spool->Cancel();
@@ -225,7 +242,7 @@ class Job {
   const LatentFile& file_;
   const std::shared_ptr<client::Replicas> replicas_;
   const SignalGuard& signals_;
-  FrameWriter& writer_;
+  const Destination& output_;
   std::atomic<bool> started_ = false;
   absl::Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
@@ -234,7 +251,7 @@ class Job {
 
 }  // namespace
 
-absl::Status RunDecode(const DecodeOptions& options,
+absl::Status RunDecode(DecodeOptions options,
                        const std::function<absl::StatusOr<std::string>()>& server_address) {
   for (const auto& [flag, value] :
        {std::pair("--chunk", options.chunk), std::pair("--parallel", options.parallel)}) {
@@ -243,7 +260,15 @@ absl::Status RunDecode(const DecodeOptions& options,
   }
   // The order of these matters: the writer stops, its files go, and then signals are fatal again.
   const SignalGuard signals;
-  ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.latents, options.layout));
+  ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.latents, options.selection));
+  ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file));
+  // No server can notice this mistake.
+  if (const auto other = file.OtherLayoutWith(file.channels());
+      other && !options.selection.layout) {
+    Progress::Warn(
+        absl::StrFormat("%s has two axes of %d, and is read as %s; --layout %s is the other way",
+                        options.latents, file.channels(), file.layout(), *other));
+  }
   if (file.latent_bytes() > kLargestChunkBytes) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s: one latent of %s has %d bytes, and a message holds %d; check --layout, or use fp16",
@@ -255,19 +280,20 @@ absl::Status RunDecode(const DecodeOptions& options,
         absl::StrFormat("--from-latent is %d; it must be from 0 to %d, the last latent of %s",
                         options.from_latent, file.latents() - 1, options.latents));
   }
-  ASSIGN_OR_RETURN(const auto output, StagedOutput::Create(options.output, options.latents));
-  ASSIGN_OR_RETURN(const auto writer, NewWriter(*output));
+  ASSIGN_OR_RETURN(const Destination output, Destination::Open(options.output, options.latents));
 
   ASSIGN_OR_RETURN(const std::string address, server_address());
   ASSIGN_OR_RETURN(auto replicas, client::Replicas::Create(address, options.connection));
-  Job job(options, file, std::move(replicas), signals, *writer);
-  const absl::Status opened = job.Open(output->path().parent_path());
+  Job job(options, file, std::move(replicas), signals, output);
+  const absl::Status opened = job.Open();
   const absl::StatusOr<std::string> frames = opened.ok() ? job.Run() : opened;
   // Ctrl-C reaches ffmpeg too, so a signal explains any other error.
-  RETURN_IF_ERROR(signals.status());
+  RETURN_IF_ERROR(signals.status()).SetAppend() << (output.staged ? "; nothing was written" : "");
   RETURN_IF_ERROR(frames.status());
-  RETURN_IF_ERROR(About(options.output, output->Commit()));
-  absl::FPrintF(stderr, "Wrote %s to %s\n", *frames, options.output);
+  if (output.staged) {
+    RETURN_IF_ERROR(About(output.name, output.staged->Commit()));
+  }
+  absl::FPrintF(stderr, "Wrote %s to %s\n", *frames, output.name);
   return absl::OkStatus();
 }
 

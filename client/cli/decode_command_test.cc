@@ -26,7 +26,7 @@ using ::testing::ElementsAre;
 
 class DecodeCommandTest : public testing::Test {
  protected:
-  DecodeCommandTest() { test_util::WriteFile(options_.output, "old"); }
+  DecodeCommandTest() { test_util::WriteFile(options_.output.name, "old"); }
 
   // A model of 2 channels, whose frames are 2x1 and filled with 'a' plus their index.
   grpc::Status Serve(Stream& stream) {
@@ -68,7 +68,7 @@ class DecodeCommandTest : public testing::Test {
 
   const std::filesystem::path folder_ = test_util::NewFolder();
   DecodeOptions options_{.latents = Fixture("comfy.latent"),
-                         .output = folder_ / "out.npy",
+                         .output = {.name = folder_ / "out.npy"},
                          .model_name = "fake",
                          .space = v1::LATENT_SPACE_RAW,
                          .chunk = 2,
@@ -89,11 +89,24 @@ TEST_F(DecodeCommandTest, StreamsAFileInChunks) {
   EXPECT_EQ(chunks_[0].layout(), v1::LAYOUT_TCHW);
   EXPECT_EQ((Array{.dtype = DType::kBf16, .data = chunks_[1].data()}.Floats()[20]), 100);
 
-  const std::string file = ReadFile(options_.output);
+  const std::string file = ReadFile(options_.output.name);
   const Array frames = ParseNpy(file).value();
   EXPECT_THAT(frames.shape, ElementsAre(9, 1, 2, 3));
   EXPECT_EQ(frames.data, "aaaaaabbbbbbccccccddddddeeeeeeffffffgggggghhhhhhiiiiii");
   EXPECT_THAT(Names(folder_), ElementsAre("out.npy"));
+}
+
+TEST_F(DecodeCommandTest, OnlyAMarkedComfyUiFileTellsItsSpace) {
+  options_.space = v1::LATENT_SPACE_NORMALIZED;
+  ASSERT_THAT(Decode(), IsOk());
+  EXPECT_EQ(open_.space(), v1::LATENT_SPACE_NORMALIZED);
+  options_.space = v1::LATENT_SPACE_UNSPECIFIED;
+  ASSERT_THAT(Decode(), IsOk());
+  EXPECT_EQ(open_.space(), v1::LATENT_SPACE_RAW);
+  options_.latents = "client/cli/testdata/same/unmarked.latent";
+  EXPECT_THAT(Decode(), Invalid("latent_format_version_0", "--space raw"));
+  options_.latents = Fixture("fp16.npy");
+  EXPECT_THAT(Decode(), Invalid("fp16.npy: the file does not tell", "--space normalized"));
 }
 
 TEST_F(DecodeCommandTest, KeepsMessagesUnder32MiB) {
@@ -107,7 +120,8 @@ TEST_F(DecodeCommandTest, KeepsMessagesUnder32MiB) {
 
 TEST_F(DecodeCommandTest, SuggestsTheLayoutOnlyIfItWouldFit) {
   options_.latents = Fixture("btchw.npy");
-  EXPECT_THAT(Decode(), Invalid("btchw.npy: ", "3 channels", "--layout btchw"));
+  EXPECT_THAT(Decode(),
+              Invalid("btchw.npy: ", "takes 2 channels", "read as bcthw", "--layout btchw"));
   UseZeros({3, 4, 1, 1});
   EXPECT_EQ(Decode().message(), options_.latents + ": the model takes 2 channels");
   ExpectFolderUntouched();
@@ -119,8 +133,12 @@ TEST_F(DecodeCommandTest, ChecksItsOptionsBeforeAskingForAServer) {
   options_.from_latent = 3;
   EXPECT_THAT(run(), Invalid("--from-latent is 3", "0 to 2"));
   options_.from_latent = 0;
-  options_.output = folder_ / "out.gif";
+  options_.output.name = folder_ / "out.gif";
   EXPECT_THAT(run(), Invalid(".gif"));
+  options_.output = {.name = folder_ / "out.npy", .jpeg = true};
+  EXPECT_THAT(run(), Invalid("--jpeg", "not a folder"));
+  options_.output = {.name = folder_ / "frames", .fps = FrameRate{24}};
+  EXPECT_THAT(run(), Invalid("leave out --fps"));
   options_.latents = Fixture("uint8.npy");
   EXPECT_THAT(run(), Invalid("uint8.npy"));
   options_.chunk = 0;
@@ -128,10 +146,19 @@ TEST_F(DecodeCommandTest, ChecksItsOptionsBeforeAskingForAServer) {
   ExpectFolderUntouched();
 }
 
+TEST_F(DecodeCommandTest, RefusesFramesOfAnotherFormat) {
+  options_.output = {.name = folder_ / "out.y4m"};
+  EXPECT_THAT(Decode(), Fails(StatusCode::kInternal, "6 bytes", "not PIXEL_FORMAT_YUV420P"));
+  options_.output = {.name = folder_ / "frames", .jpeg = true, .jpeg_quality = 7};
+  EXPECT_THAT(Decode(), Fails(StatusCode::kInternal, "not PIXEL_FORMAT_JPEG"));
+  EXPECT_EQ(open_.jpeg_quality(), 7);
+  ExpectFolderUntouched();
+}
+
 TEST_F(DecodeCommandTest, AServerErrorLeavesNothing) {
   after_chunk_ = [] { return grpc::Status(grpc::UNAVAILABLE, "draining"); };
   for (const char* name : {"out.npy", "frames"}) {
-    options_.output = folder_ / name;
+    options_.output.name = folder_ / name;
     EXPECT_THAT(Decode(), Fails(StatusCode::kUnavailable, "server 127.0.0.1:", "draining"));
     ExpectFolderUntouched();
   }
@@ -139,7 +166,7 @@ TEST_F(DecodeCommandTest, AServerErrorLeavesNothing) {
 
 TEST_F(DecodeCommandTest, AWriteErrorLeavesNothing) {
   for (const char* name : {"out.npy", "frames"}) {
-    options_.output = folder_ / name;
+    options_.output.name = folder_ / name;
     rlimit before{};
     getrlimit(RLIMIT_FSIZE, &before);
     const rlimit tiny{.rlim_cur = 16, .rlim_max = before.rlim_max};

@@ -10,6 +10,8 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/axis_order.h"
+#include "client/cli/latent_file.h"
 #include "kernels/frames.h"
 #include "kernels/resolver.h"
 
@@ -47,6 +49,20 @@ CLI::Option* AddChoice(CLI::App& command, const std::string& name, T& value,
       .add_option_function<std::string>(
           name, [&value, choices](const std::string& key) { value = choices.at(key); }, help)
       ->check(CLI::IsMember(choices));
+}
+
+inline void AddSelectionFlags(CLI::App& command, LatentSelection& selection) {
+  command.add_option("--key", selection.key, "Which of the file's tensors, if several could be it");
+  const auto is_order = [](const std::string& text) {
+    return IsAxisOrder(text) ? "" : text + " is not an order of c, h, w, and perhaps b and t";
+  };
+  command
+      .add_option("--layout", selection.layout,
+                  "The order of its axes; by default the first of bcthw, btchw and bthwc that has "
+                  "16 or 48 channels")
+      ->check(is_order);
+  command.add_option("--item", selection.item, "Which clip of a batch, from 0")
+      ->check(CLI::NonNegativeNumber);
 }
 
 // --operators and --precision, which need `model`.

@@ -1,4 +1,4 @@
-// Writes RGB8 frames as an array, a video or pictures.
+// Writes frames as an array, a video or pictures.
 #ifndef VAESTREAM_CLIENT_CLI_FRAME_WRITER_H_
 #define VAESTREAM_CLIENT_CLI_FRAME_WRITER_H_
 
@@ -8,8 +8,15 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "client/cli/frame_rate.h"
 
 namespace vaestream::cli {
+
+struct Video {
+  uint32_t height = 0;
+  uint32_t width = 0;
+  FrameRate rate;
+};
 
 // Call Start, Write for each frame, then Finish, and stop at the first error. A writer that has not
 // finished leaves a partial output for the caller to remove; errors do not name the path.
@@ -17,10 +24,10 @@ class FrameWriter {
  public:
   virtual ~FrameWriter() = default;
 
-  virtual absl::Status Start(uint32_t height, uint32_t width) = 0;
+  virtual absl::Status Start(const Video& video) = 0;
 
-  // `rgb` must be exactly [height, width, 3].
-  virtual absl::Status Write(std::string_view rgb) = 0;
+  // `frame` must be exactly one, in the protocol's pixel format that the writer takes.
+  virtual absl::Status Write(std::string_view frame) = 0;
 
   virtual absl::Status Finish() = 0;
 
@@ -28,14 +35,21 @@ class FrameWriter {
   virtual void Cancel() {}
 };
 
-// uint8 [frames, height, width, 3].
+// RGB8, to uint8 [frames, height, width, 3].
 std::unique_ptr<FrameWriter> NewNpyWriter(const std::filesystem::path& path);
 
-// frame_00000.png onward, in a folder that Start makes.
+// RGB8, to frame_00000.png onward, in a folder that Start makes.
 std::unique_ptr<FrameWriter> NewPngWriter(const std::filesystem::path& folder);
 
-// H.264 in BT.709 yuv420p, at Wan's 16 frames a second. NOT_FOUND unless ffmpeg is on PATH.
+// JPEG, to frame_00000.jpg onward, likewise.
+std::unique_ptr<FrameWriter> NewJpegWriter(const std::filesystem::path& folder);
+
+// YUV420P, to H.264 that is tagged as BT.709. NOT_FOUND unless ffmpeg is on PATH.
 absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem::path& path);
+
+// YUV420P, to YUV4MPEG2 in a file, or on a descriptor that stays the caller's.
+std::unique_ptr<FrameWriter> NewY4mWriter(const std::filesystem::path& path);
+std::unique_ptr<FrameWriter> NewY4mWriter(int descriptor);
 
 }  // namespace vaestream::cli
 

@@ -1,5 +1,6 @@
 #include "client/cli/latent_file.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -8,15 +9,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "formats/npy.h"
-#include "formats/safetensors.h"
+#include "client/cli/axis_order.h"
 
 namespace vaestream::cli {
 namespace {
 
-bool HasLatentRank(const Array& array) {
-  return array.shape.size() == 4 || array.shape.size() == 5;
-}
+constexpr std::string_view kComfyKey = "latent_tensor";
+constexpr std::string_view kComfyMarker = "latent_format_version_0";
 
 std::string List(const NamedArrays& arrays) {
   constexpr size_t kLongest = 8;  // A checkpoint given by mistake has hundreds.
@@ -26,99 +25,125 @@ std::string List(const NamedArrays& arrays) {
       items.push_back(absl::StrCat("and ", arrays.size() - kLongest, " more"));
       break;
     }
-    items.push_back(absl::StrCat(Quoted(name), " (", ShapeText(array.shape), " of type ",
-                                 Quoted(array.type_name), ")"));
+    items.push_back(DescribeArray(name, array));
   }
   return items.empty() ? "no tensors" : absl::StrJoin(items, ", ");
 }
 
-absl::StatusOr<Array> OnlyClip(const NamedArrays& arrays) {
+// How much an array looks like a clip, which sets it apart from masks, images and text embeddings.
+int Likeness(const Array& array) {
+  if (!array.dtype) return 0;
+  const bool video = array.shape.size() == 4 || array.shape.size() == 5;
+  return (LikelyAxisOrders(array.shape).empty() ? 0 : 2) + (video ? 1 : 0);
+}
+
+absl::StatusOr<std::string> ChooseKey(const NamedArrays& arrays,
+                                      const std::optional<std::string>& key) {
+  if (key) {
+    if (arrays.contains(*key)) return *key;
+    return absl::InvalidArgumentError(
+        absl::StrCat("--key ", Quoted(*key), " names no tensor; the file has ", List(arrays)));
+  }
+  if (arrays.size() == 1) return arrays.begin()->first;
+  int best = 1;
+  for (const auto& [name, array] : arrays) best = std::max(best, Likeness(array));
   NamedArrays clips = arrays;
-  std::erase_if(
-      clips, [](const auto& named) { return !named.second.dtype || !HasLatentRank(named.second); });
-  if (clips.size() == 1) return clips.begin()->second;
+  std::erase_if(clips, [&](const auto& named) { return Likeness(named.second) < best; });
+  if (clips.size() == 1) return clips.begin()->first;
   if (clips.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "no tensor is F16, BF16, F32 or F64 of rank 4 or 5; the file has ", List(arrays)));
+    return absl::InvalidArgumentError(
+        absl::StrCat("no tensor is floats with 4 or 5 axes; the file has ", List(arrays)));
   }
-  return absl::InvalidArgumentError(absl::StrCat(clips.size(),
-                                                 " tensors could be the latents: ", List(clips),
-                                                 "; save the right one in a file of its own"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      clips.size(), " tensors could be the latents: ", List(clips), "; choose one with --key"));
 }
 
-absl::StatusOr<Array> Parse(std::string_view file) {
-  if (LooksLikeNpy(file)) return ParseNpy(file);
-  // ParseSafetensors explains a Git LFS pointer.
-  if (LooksLikeSafetensors(file) || file.starts_with("version https://git-lfs")) {
-    ASSIGN_OR_RETURN(const NamedArrays arrays, ParseSafetensors(file));
-    return OnlyClip(arrays);
-  }
-  if (file.size() <= 8) {  // Too short to tell the format.
-    return absl::InvalidArgumentError(
-        absl::StrCat("the file is truncated: it has ", file.size(), " bytes"));
-  }
-  return absl::InvalidArgumentError(
-      "neither .npy nor safetensors; save the latents with numpy.save or safetensors' save_file");
-}
-
-absl::Status CheckClip(const Array& array) {
-  if (!array.dtype) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the type ", Quoted(array.type_name),
-                     " is not little-endian float16, float32 or float64; convert the latents"));
-  }
-  const std::string shape = ShapeText(array.shape);
-  if (!HasLatentRank(array)) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("the shape %s has rank %d; latents have 5 axes, or 4 without the batch",
-                        shape, array.shape.size()));
-  }
-  if (array.data.empty()) {
-    return absl::InvalidArgumentError(absl::StrCat("the shape ", shape, " has an empty axis"));
-  }
-  if (array.shape.size() == 5 && array.shape[0] != 1) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("the shape %s is a batch of %d clips; save each in a file of its own",
-                        shape, array.shape[0]));
-  }
-  return absl::OkStatus();
+absl::StatusOr<std::string> ChooseLayout(std::span<const int64_t> shape,
+                                         const std::optional<std::string>& layout) {
+  if (layout) return FitAxisOrder(*layout, shape);
+  if (const auto likely = LikelyAxisOrders(shape); !likely.empty()) return likely.front();
+  // The server will say which channels its model takes.
+  if (shape.size() == 4 || shape.size() == 5) return UsualAxisOrders(shape.size()).front();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "the shape %s has rank %d; latents have 5 axes, or 4 without the batch%s", ShapeText(shape),
+      shape.size(),
+      shape.size() == 3 ? "; if these are a transformer's packed tokens, unpack them first" : ""));
 }
 
 }  // namespace
 
-absl::StatusOr<LatentFile> LatentFile::Open(const std::string& path, FileLayout layout) {
-  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-  ASSIGN_OR_RETURN(Array array, Parse(file.bytes()), _.SetPrepend() << path << ": ");
-  RETURN_IF_ERROR(CheckClip(array)).SetPrepend() << path << ": ";
-  return LatentFile(std::move(file), std::move(array), layout);
+std::string DescribeArray(std::string_view name, const Array& array) {
+  const std::string type = array.dtype ? std::string(Name(*array.dtype)) : Quoted(array.type_name);
+  const std::string what = absl::StrCat(ShapeText(array.shape), " of ", type);
+  return name.empty() ? what : absl::StrCat(Quoted(name), " (", what, ")");
 }
 
-LatentFile::LatentFile(MappedFile file, Array array, FileLayout layout)
-    : file_(std::move(file)), array_(std::move(array)) {
-  // A batch of 1 changes no stride in either order.
-  const std::span<const int64_t> shape = std::span(array_.shape).last(axes_.size());
-  auto stride = static_cast<int64_t>(ByteSize(*array_.dtype));
-  for (size_t i = 0; i < shape.size(); ++i) {
-    const size_t axis = array_.column_major ? i : shape.size() - 1 - i;
-    axes_[axis] = {shape[axis], stride};
-    stride *= shape[axis];
+absl::StatusOr<LatentFile> LatentFile::Open(const std::string& path,
+                                            const LatentSelection& selection) {
+  ASSIGN_OR_RETURN(MappedFile mapped, MappedFile::Open(path));
+  LatentFile file(std::move(mapped));
+  RETURN_IF_ERROR(file.Select(selection)).SetPrepend() << path << ": ";
+  return file;
+}
+
+absl::Status LatentFile::Select(const LatentSelection& selection) {
+  ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file_.bytes()));
+  ASSIGN_OR_RETURN(key_, ChooseKey(parsed.arrays, selection.key));
+  array_ = parsed.arrays.at(key_);
+  if (key_ == kComfyKey) {
+    origin_ = parsed.arrays.contains(kComfyMarker) ? Origin::kComfyUi : Origin::kUnmarkedComfyUi;
   }
-  if (layout == FileLayout::kBcthw) std::swap(axes_[0], axes_[1]);
+  if (!array_.dtype) {
+    return absl::InvalidArgumentError(absl::StrCat("the type ", Quoted(array_.type_name),
+                                                   " is not a float; save the latents as float32"));
+  }
+  ASSIGN_OR_RETURN(layout_, ChooseLayout(array_.shape, selection.layout));
+  const std::string shape = ShapeText(array_.shape);
+  if (array_.data.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat("the shape ", shape, " has an empty axis"));
+  }
+  const int64_t batch = AxisOf('b').extent;
+  item_ = selection.item.value_or(0);
+  if ((batch > 1 && !selection.item) || item_ < 0 || item_ >= batch) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "read as %s, the shape %s is a batch of %d; choose a clip with --item, from 0 to %d",
+        layout_, shape, batch, batch - 1));
+  }
+  return absl::OkStatus();
+}
+
+LatentFile::Axis LatentFile::AxisOf(char letter) const {
+  const size_t at = layout_.find(letter);
+  if (at == std::string::npos) return {};
+  Axis axis = {array_.shape[at], static_cast<int64_t>(ByteSize(*array_.dtype))};
+  for (size_t i = 0; i < layout_.size(); ++i) {
+    if (array_.column_major ? i < at : i > at) axis.stride *= array_.shape[i];
+  }
+  return axis;
+}
+
+std::optional<std::string> LatentFile::OtherLayoutWith(int64_t channels) const {
+  for (const std::string& other : UsualAxisOrders(layout_.size())) {
+    if (other != layout_ && array_.shape[other.find('c')] == channels) return other;
+  }
+  return std::nullopt;
 }
 
 std::string LatentFile::Read(int64_t first, int64_t count) const {
   CHECK(first >= 0 && count >= 0 && first + count <= latents());
-  const size_t size = ByteSize(*array_.dtype);
+  const auto size = static_cast<int64_t>(ByteSize(*array_.dtype));
+  const Axis time = AxisOf('t'), channel = AxisOf('c'), row = AxisOf('h'), column = AxisOf('w');
+  const std::string_view clip = array_.data.substr(item_ * AxisOf('b').stride);
   // How many values lie together in the file.
-  const int64_t run = array_.column_major ? 1 : width();
+  const int64_t run = column.stride == size ? column.extent : 1;
   std::string bytes;
-  bytes.reserve(count * channels() * height() * width() * size);
+  bytes.reserve(count * channel.extent * row.extent * column.extent * size);
   for (int64_t t = first; t < first + count; ++t) {
-    for (int64_t c = 0; c < channels(); ++c) {
-      for (int64_t y = 0; y < height(); ++y) {
-        const int64_t row = t * axes_[0].stride + c * axes_[1].stride + y * axes_[2].stride;
-        for (int64_t x = 0; x < width(); x += run) {
-          bytes += array_.data.substr(row + x * axes_[3].stride, run * size);
+    for (int64_t c = 0; c < channel.extent; ++c) {
+      for (int64_t y = 0; y < row.extent; ++y) {
+        const int64_t start = t * time.stride + c * channel.stride + y * row.stride;
+        for (int64_t x = 0; x < column.extent; x += run) {
+          bytes += clip.substr(start + x * column.stride, run * size);
         }
       }
     }

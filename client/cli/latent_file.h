@@ -1,30 +1,48 @@
-// A clip of latents in a .npy or safetensors file.
+// A clip of latents in a .npy, safetensors or torch.save file.
 #ifndef VAESTREAM_CLIENT_CLI_LATENT_FILE_H_
 #define VAESTREAM_CLIENT_CLI_LATENT_FILE_H_
 
-#include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "formats/array.h"
+#include "formats/array_file.h"
 #include "formats/mapped_file.h"
 
 namespace vaestream::cli {
 
-// The order of a file's axes: batch, channels, time, height, width. The batch axis is optional.
-enum class FileLayout : uint8_t { kBcthw, kBtchw };
+// What the user says of a file, where the file cannot. Each is the flag of its name.
+struct LatentSelection {
+  std::optional<std::string> key;     // An array's name in ArrayFile.
+  std::optional<std::string> layout;  // See axis_order.h.
+  std::optional<int64_t> item;        // Along the batch axis.
+};
+
+// `"name" ([1,16,5,60,104] of bf16)`.
+std::string DescribeArray(std::string_view name, const Array& array);
 
 class LatentFile {
  public:
-  // Tells the format from the content. Takes floats of rank 4, or of rank 5 with a batch of 1, and
-  // from safetensors the only float tensor of such a rank. Errors name `path`.
-  static absl::StatusOr<LatentFile> Open(const std::string& path, FileLayout layout);
+  // ComfyUI's .latent files hold raw latents if they have its version marker. It rescales those
+  // that lack one as if they were Stable Diffusion 1's, so their space is unknown.
+  enum class Origin : uint8_t { kUnknown, kComfyUi, kUnmarkedComfyUi };
 
-  int64_t latents() const { return axes_[0].extent; }
-  int64_t channels() const { return axes_[1].extent; }
-  int64_t height() const { return axes_[2].extent; }
-  int64_t width() const { return axes_[3].extent; }
+  // Tells the format from the content, and the array and its layout from the shapes. Errors name
+  // `path`, and the flag that would settle a doubt.
+  static absl::StatusOr<LatentFile> Open(const std::string& path, const LatentSelection& selection);
+
+  const std::string& key() const { return key_; }
+  const std::string& layout() const { return layout_; }
+  Origin origin() const { return origin_; }
+
+  int64_t latents() const { return AxisOf('t').extent; }
+  int64_t channels() const { return AxisOf('c').extent; }
+  int64_t height() const { return AxisOf('h').extent; }
+  int64_t width() const { return AxisOf('w').extent; }
+
+  // A usual layout besides this one that would give the array this many channels.
+  std::optional<std::string> OtherLayoutWith(int64_t channels) const;
 
   // The type that Read gives: the file's, except that fp64, which the protocol lacks, becomes fp32.
   DType dtype() const { return array_.dtype == DType::kFp64 ? DType::kFp32 : *array_.dtype; }
@@ -35,15 +53,22 @@ class LatentFile {
 
  private:
   struct Axis {
-    int64_t extent;
-    int64_t stride;  // In bytes.
+    int64_t extent = 1;
+    int64_t stride = 0;  // In bytes.
   };
 
-  LatentFile(MappedFile file, Array array, FileLayout layout);
+  explicit LatentFile(MappedFile file) : file_(std::move(file)) {}
+
+  absl::Status Select(const LatentSelection& selection);
+  // An axis that the file lacks has an extent of 1.
+  Axis AxisOf(char letter) const;
 
   MappedFile file_;
   Array array_;
-  std::array<Axis, 4> axes_{};  // Time, channels, height, width.
+  std::string key_;
+  std::string layout_;
+  int64_t item_ = 0;
+  Origin origin_ = Origin::kUnknown;
 };
 
 }  // namespace vaestream::cli

@@ -10,46 +10,89 @@ namespace {
 using test_util::Fixture;
 using test_util::Invalid;
 
-absl::StatusOr<LatentFile> OpenBytes(std::string_view bytes) {
+// A file that testdata/generate.py wrote.
+std::string Saved(const std::string& name) { return "client/cli/testdata/" + name; }
+
+absl::StatusOr<LatentFile> OpenBytes(std::string_view bytes,
+                                     const LatentSelection& selection = {}) {
   const std::string path = test_util::NewFolder() / "clip";
   test_util::WriteFile(path, bytes);
-  return LatentFile::Open(path, FileLayout::kBcthw);
+  return LatentFile::Open(path, selection);
 }
 
-TEST(LatentFileTest, EveryFormOfOneClipReadsAlike) {
-  // The fixtures hold 60c + 20t + 5y + x. These are latents 1 and 2.
-  std::vector<float> expected;
-  for (const int start : {20, 80, 40, 100}) {
-    for (int i = 0; i < 20; ++i) expected.push_back(static_cast<float>(start + i));
-  }
-  for (const auto& [name, layout, dtype] :
-       {std::tuple{"fp16.npy", FileLayout::kBcthw, DType::kFp16},
-        {"fp32.npy", FileLayout::kBcthw, DType::kFp32},
-        {"fp64.npy", FileLayout::kBcthw, DType::kFp32},
-        {"column_major.npy", FileLayout::kBcthw, DType::kFp32},
-        {"btchw.npy", FileLayout::kBtchw, DType::kFp32},
-        {"tchw_column_major.npy", FileLayout::kBtchw, DType::kFp32},
-        {"comfy.latent", FileLayout::kBcthw, DType::kBf16}}) {
-    SCOPED_TRACE(name);
-    const LatentFile file = LatentFile::Open(Fixture(name), layout).value();
-    EXPECT_EQ(std::tuple(file.channels(), file.latents(), file.height(), file.width()),
-              std::tuple(2, 3, 4, 5));
-    ASSERT_EQ(file.dtype(), dtype);
-    EXPECT_EQ((Array{.dtype = dtype, .data = file.Read(1, 2)}.Floats()), expected);
-  }
+absl::StatusOr<LatentFile> OpenZeros(const std::vector<int64_t>& shape,
+                                     const LatentSelection& selection = {}) {
+  return OpenBytes(NpyHeader("<f2", shape) + std::string(CheckedBytes(shape, 2).value(), '\0'),
+                   selection);
 }
 
-TEST(LatentFileTest, RefusesWhatIsNotOneClip) {
+// Latents, channels, height and width.
+std::vector<int64_t> Extents(const absl::StatusOr<LatentFile>& file) {
+  CHECK_OK(file);
+  return {file->latents(), file->channels(), file->height(), file->width()};
+}
+
+void ExpectTheClip(const std::string& name, const LatentSelection& selection) {
+  SCOPED_TRACE(name);
+  const std::string bytes = test_util::ReadFile(Saved("expected.npy"));
+  const Array expected = ParseNpy(bytes).value();
+  const absl::StatusOr<LatentFile> file = LatentFile::Open(Saved(name), selection);
+  ASSERT_EQ(Extents(file), expected.shape);
+  const std::string read = file->Read(0, 1) + file->Read(1, 2);
+  EXPECT_EQ((Array{.dtype = file->dtype(), .data = read}.Floats()), expected.Floats());
+}
+
+TEST(LatentFileTest, EveryUsualFormOfOneClipReadsAlike) {
+  const std::set<std::string> names = test_util::Names(Saved("same"));
+  EXPECT_EQ(names.size(), 18);
+  for (const std::string& name : names) ExpectTheClip("same/" + name, {});
+}
+
+TEST(LatentFileTest, ADoubtNamesTheFlagThatSettlesIt) {
+  for (const char* name : {"batch.npy", "batch_fortran.npy"}) {
+    EXPECT_THAT(LatentFile::Open(Saved(name), {}), Invalid("batch of 2", "--item, from 0 to 1"));
+    EXPECT_THAT(LatentFile::Open(Saved(name), {.item = 2}), Invalid("from 0 to 1"));
+    ExpectTheClip(name, {.item = 1});
+  }
+  EXPECT_THAT(LatentFile::Open(Saved("several.pt"), {}),
+              Invalid("3 tensors", "\"noise\"", "\"steps.1\" ([1,16,3,2,5] of fp16)", "--key"));
+  EXPECT_THAT(LatentFile::Open(Saved("several.pt"), {.key = "steps"}),
+              Invalid("names no tensor", "\"steps.0\""));
+  ExpectTheClip("several.pt", {.key = "steps.1"});
+  ExpectTheClip("hwtc.npy", {.layout = "hwtc"});
+  // The batch axis may be named or not.
+  ExpectTheClip("same/no_batch.npy", {.layout = "bcthw"});
+  ExpectTheClip("same/btchw.npy", {.layout = "tchw"});
+  EXPECT_THAT(LatentFile::Open(Saved("same/clean.npy"), {.layout = "bchw"}),
+              Invalid("--layout bchw", "5 axes of [1,16,3,2,5]"));
+}
+
+TEST(LatentFileTest, ChannelsComeFirstWhereTheShapeAllowsEither) {
+  const auto square = OpenZeros({1, 16, 16, 2, 3});
+  EXPECT_EQ(square->layout(), "bcthw");
+  EXPECT_EQ(square->OtherLayoutWith(16), "btchw");
+  const auto wide = OpenZeros({1, 48, 16, 2, 3});
+  EXPECT_EQ(wide->channels(), 48);
+  EXPECT_EQ(wide->OtherLayoutWith(48), std::nullopt);
+  EXPECT_EQ(OpenZeros({1, 16, 16, 2, 3}, {.layout = "btchw"})->layout(), "btchw");
+}
+
+TEST(LatentFileTest, AnImageIsOneLatent) {
+  const std::vector<int64_t> one = {1, 16, 2, 3};
+  EXPECT_EQ(Extents(OpenZeros({16, 2, 3})), one);
+  EXPECT_EQ(Extents(OpenZeros({1, 16, 2, 3})), one);
+  EXPECT_EQ(Extents(OpenZeros({4, 16, 2, 3}, {.layout = "bchw", .item = 3})), one);
+}
+
+TEST(LatentFileTest, RefusesWhatIsNoClip) {
   const auto open = [](const char* name) { return LatentFile::Open(Fixture(name), {}); };
-  EXPECT_THAT(open("uint8.npy"), Invalid("uint8.npy: ", "|u1"));
-  EXPECT_THAT(open("big_endian.npy"), Invalid("little-endian"));
+  EXPECT_THAT(open("uint8.npy"), Invalid("uint8.npy: ", "|u1", "not a float"));
   EXPECT_THAT(open("scalar.npy"), Invalid("rank 0"));
-  EXPECT_THAT(open("every_type.safetensors"), Invalid("4 tensors", "\"bf16\"", "\"fp64\""));
-  EXPECT_THAT(OpenBytes(NpyHeader("<f2", {{2, 1, 1, 1, 1}}) + "1234"), Invalid("batch of 2"));
-  EXPECT_THAT(OpenBytes(NpyHeader("<f2", {{1, 16, 0, 4, 4}})), Invalid("empty axis"));
-  EXPECT_THAT(OpenBytes(SerializeSafetensors({{"bias", {DType::kFp16, "", {2}, false, "1234"}}})),
-              Invalid("no tensor", "\"bias\" ([2]"));
-  EXPECT_THAT(OpenBytes("PK\3\4 as torch.save writes"), Invalid("neither .npy nor safetensors"));
+  EXPECT_THAT(OpenZeros({1, 12, 64}), Invalid("rank 3", "unpack"));
+  EXPECT_THAT(OpenZeros({1, 16, 0, 4, 4}), Invalid("empty axis"));
+  const Array bias = {DType::kFp16, "", {2}, false, "1234"};
+  EXPECT_THAT(OpenBytes(SerializeSafetensors({{"a", bias}, {"b", bias}})),
+              Invalid("no tensor", "\"b\" ([2]"));
 }
 
 TEST(LatentFileTest, RefusesEveryTruncation) {

@@ -46,23 +46,41 @@ CLI::Option* AddServerFlags(CLI::App& command, CLI::App& group, Flags& flags) {
   return server;
 }
 
+void AddOutputFlags(CLI::App& command, OutputOptions& options) {
+  command
+      .add_option("-o,--output", options.name,
+                  "OUT.mp4, OUT.y4m, OUT.npy, a folder for pictures, or - for y4m on stdout")
+      ->required();
+  const auto read_rate = [&fps = options.fps](const std::string& text) {
+    fps = ParseFrameRate(text);
+    if (fps) return;
+    throw CLI::ValidationError(
+        "--fps", text + " is not a rate from 0.001 to 1000, such as 24, 12.5 or 30000/1001");
+  };
+  command.add_option_function<std::string>(
+      "--fps", read_rate, "A video's frame rate; by default 16 for Wan 2.1 and 24 for Wan 2.2");
+  CLI::Option* jpeg =
+      command.add_flag("--jpeg", options.jpeg, "Fill the folder with JPEGs, not PNGs");
+  command.add_option("--quality", options.jpeg_quality, "The JPEGs' quality; 90 by default")
+      ->check(CLI::Range(1, 100))
+      ->needs(jpeg);
+}
+
 CLI::App* AddDecode(CLI::App& app, Flags& flags) {
   CLI::App* decode = app.add_subcommand("decode", "Decode a file of latents");
   DecodeOptions& options = flags.decode;
-  decode->add_option("latents", options.latents, "A .npy or safetensors file")->required();
-  decode->add_option("-o,--output", options.output, "OUT.npy, OUT.mp4, or a folder for PNGs")
+  decode->add_option("latents", options.latents, "A .npy, safetensors, .latent or torch.save file")
       ->required();
+  AddOutputFlags(*decode, options.output);
   CLI::App* where = decode->add_option_group("Decoder")->require_option(1);
   CLI::Option* server = AddServerFlags(*decode, *where, flags);
   decode->add_option("--name", options.model_name, "Which of the server's models")->needs(server);
   AddModelFlags(*decode, *where, flags.model);
   AddChoice(*decode, "--space", options.space,
             {{"normalized", v1::LATENT_SPACE_NORMALIZED}, {"raw", v1::LATENT_SPACE_RAW}},
-            "normalized as a diffusion model gives them, or raw as a VAE's decode takes them")
-      ->required();
-  AddChoice(*decode, "--layout", options.layout,
-            {{"bcthw", FileLayout::kBcthw}, {"btchw", FileLayout::kBtchw}},
-            "The order of the file's axes; bcthw by default");
+            "normalized as a diffusion model gives them, or raw as a VAE's decode takes them; "
+            "needed for all but ComfyUI's files");
+  AddSelectionFlags(*decode, options.selection);
   decode->add_option("--chunk", options.chunk, "Latents in each message")
       ->check(CLI::Range(1, 4096))
       ->capture_default_str();

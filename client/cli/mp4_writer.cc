@@ -22,10 +22,9 @@
 namespace vaestream::cli {
 namespace {
 
-// Left alone, ffmpeg converts by BT.601 and tags nothing, and players then assume BT.709.
+// The frames are BT.709 already, so this only tags them. H.264 sites chroma left by default.
 constexpr std::string_view kEncoding =
-    "-vf scale=out_color_matrix=bt709:out_range=tv:flags=bicubic+accurate_rnd,format=yuv420p,"
-    "setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv "
+    "-vf setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv "
     "-c:v libx264 -crf 17 -movflags +faststart -f mp4";
 
 class Mp4Writer final : public FrameWriter {
@@ -40,10 +39,12 @@ class Mp4Writer final : public FrameWriter {
     if (log_ >= 0) close(log_);
   }
 
-  absl::Status Start(uint32_t height, uint32_t width) override {
+  absl::Status Start(const Video& video) override {
     std::vector<std::string> words = absl::StrSplit(
-        absl::StrCat("ffmpeg -nostdin -loglevel error -f rawvideo -pixel_format rgb24 -video_size ",
-                     width, "x", height, " -framerate 16 -i pipe:0 ", kEncoding),
+        absl::StrCat(
+            "ffmpeg -nostdin -loglevel error -f rawvideo -pixel_format yuv420p -video_size ",
+            video.width, "x", video.height, " -framerate ", video.rate.frames, "/",
+            video.rate.seconds, " -i pipe:0 ", kEncoding),
         ' ');
     // With the prefix, no name is taken for an option or a protocol.
     words.push_back("file:" + path_);
@@ -71,14 +72,15 @@ class Mp4Writer final : public FrameWriter {
     return absl::OkStatus();
   }
 
-  absl::Status Write(std::string_view rgb) override {
-    while (!rgb.empty()) {
-      const ssize_t sent = TEMP_FAILURE_RETRY(send(input_, rgb.data(), rgb.size(), MSG_NOSIGNAL));
+  absl::Status Write(std::string_view frame) override {
+    while (!frame.empty()) {
+      const ssize_t sent =
+          TEMP_FAILURE_RETRY(send(input_, frame.data(), frame.size(), MSG_NOSIGNAL));
       if (sent < 0) {
         RETURN_IF_ERROR(Finish());
         return absl::InternalError(absl::StrCat(ffmpeg_, " ended before the last frame"));
       }
-      rgb.remove_prefix(sent);
+      frame.remove_prefix(sent);
     }
     return absl::OkStatus();
   }
@@ -126,7 +128,8 @@ absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem:
     }
   }
   return absl::NotFoundError(
-      "writing .mp4 needs ffmpeg, which is not on PATH; install it, or write .npy or a folder");
+      "writing .mp4 needs ffmpeg, which is not on PATH; install it, or write .y4m, .npy or a "
+      "folder");
 }
 
 }  // namespace vaestream::cli

@@ -17,8 +17,8 @@ class NpyWriter final : public FrameWriter {
     if (file_ != nullptr) std::fclose(file_);
   }
 
-  absl::Status Start(uint32_t height, uint32_t width) override {
-    shape_ = {0, height, width, 3};
+  absl::Status Start(const Video& video) override {
+    shape_ = {0, video.height, video.width, 3};
     file_ = std::fopen(path_.c_str(), "wbe");
     if (file_ == nullptr) return absl::ErrnoToStatus(errno, "cannot create the file");
     return Put(NpyHeader("|u1", shape_));

@@ -1,5 +1,7 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <future>
 
@@ -36,10 +38,30 @@ std::string Ramp(size_t size, int start) {
   return bytes;
 }
 
-void WriteAll(FrameWriter& writer, int height, int width, const std::vector<std::string>& frames) {
-  ASSERT_THAT(writer.Start(height, width), IsOk());
+void WriteAll(FrameWriter& writer, const Video& video, const std::vector<std::string>& frames) {
+  ASSERT_THAT(writer.Start(video), IsOk());
   for (const std::string& frame : frames) ASSERT_THAT(writer.Write(frame), IsOk());
   ASSERT_THAT(writer.Finish(), IsOk());
+}
+
+constexpr size_t kPixels = size_t{32} * 48;
+
+// A red, a green and a blue frame in yuv420p, by BT.709. BT.601 has a Y of 81, 145 and 41.
+std::vector<std::string> Primaries() {
+  std::vector<std::string> frames;
+  for (const auto& [y, cb, cr] : {std::tuple(63, 102, 240), {173, 42, 26}, {32, 240, 118}}) {
+    frames.push_back(std::string(kPixels, static_cast<char>(y)) +
+                     std::string(kPixels / 4, static_cast<char>(cb)) +
+                     std::string(kPixels / 4, static_cast<char>(cr)));
+  }
+  return frames;
+}
+
+void ExpectPrimaries(const std::string& rgb) {
+  ASSERT_EQ(rgb.size(), 3 * kPixels * 3);
+  for (size_t i = 0; i < rgb.size(); ++i) {
+    ASSERT_NEAR(static_cast<uint8_t>(rgb[i]), i % 3 == i / (3 * kPixels) ? 255 : 0, 4) << i;
+  }
 }
 
 class OutputTest : public testing::Test {
@@ -56,7 +78,7 @@ class OutputTest : public testing::Test {
     fs::permissions(folder_ / "ffmpeg", fs::perms::owner_all);
     setenv("PATH", (folder_.string() + ":" + path_).c_str(), 1);
     auto writer = NewMp4Writer(folder_ / "out").value();
-    EXPECT_THAT(writer->Start(1024, 1024), IsOk());
+    EXPECT_THAT(writer->Start({1024, 2048}), IsOk());
     return writer;
   }
 
@@ -69,8 +91,9 @@ TEST_F(OutputTest, TheNameChoosesTheKind) {
   fs::create_directory(folder_ / "folder.mp4");
   EXPECT_EQ(Stage("a.npy").value()->kind(), OutputKind::kNpy);
   EXPECT_EQ(Stage("a.MP4").value()->kind(), OutputKind::kMp4);
+  EXPECT_EQ(Stage("a.y4m").value()->kind(), OutputKind::kY4m);
   for (const char* name : {"a", "a/", "a.npy/", "folder.mp4"}) {
-    EXPECT_EQ(Stage(name).value()->kind(), OutputKind::kPngFolder) << name;
+    EXPECT_EQ(Stage(name).value()->kind(), OutputKind::kFolder) << name;
   }
   EXPECT_THAT(Stage("a.gif"), Invalid("a.gif: ", ".mp4"));
   EXPECT_THAT(Stage("absent/a.npy"), Fails(StatusCode::kNotFound, "cannot write in"));
@@ -127,13 +150,13 @@ TEST_F(OutputTest, CommitsAFolderUnlessAFileHasAppearedInIt) {
 }
 
 TEST_F(OutputTest, NpyIsWhatNumpyWrites) {
-  WriteAll(*NewNpyWriter(folder_ / "out"), 2, 3, {Ramp(18, 0), Ramp(18, 18)});
+  WriteAll(*NewNpyWriter(folder_ / "out"), {2, 3}, {Ramp(18, 0), Ramp(18, 18)});
   EXPECT_EQ(ReadFile(folder_ / "out"), ReadFile(test_util::Fixture("uint8.npy")));
 }
 
 TEST_F(OutputTest, PngsAreLossless) {
   const std::vector<std::string> frames = {Ramp(105, 0), Ramp(105, 200)};
-  WriteAll(*NewPngWriter(folder_ / "out"), 5, 7, frames);
+  WriteAll(*NewPngWriter(folder_ / "out"), {5, 7}, frames);
   EXPECT_THAT(Names(folder_ / "out"), ElementsAre("frame_00000.png", "frame_00001.png"));
   const std::string input = " -v error -i " + (folder_ / "out/frame_%05d.png").string();
   EXPECT_EQ(Capture("$FFPROBE" + input + " -show_entries stream=width,height -of csv"),
@@ -144,29 +167,53 @@ TEST_F(OutputTest, PngsAreLossless) {
 TEST_F(OutputTest, Mp4IsBt709UnderAnyName) {
   const fs::path programs = fs::absolute(std::getenv("FFMPEG")).parent_path();
   setenv("PATH", programs.c_str(), 1);
-  constexpr size_t kPixels = size_t{32} * 48;
-  std::vector<std::string> frames(3, std::string(3 * kPixels, '\0'));  // Red, green and blue.
-  for (size_t i = 0; i < 3 * kPixels; ++i) frames[i % 3][i] = '\xff';
   const fs::path before = fs::current_path();
   fs::current_path(folder_);
-  WriteAll(*NewMp4Writer("-a: b%d").value(), 32, 48, frames);
+  WriteAll(*NewMp4Writer("-a: b%d").value(), {32, 48, {30000, 1001}}, Primaries());
   fs::current_path(before);
 
   const std::string input = " -v error -i '" + (folder_ / "-a: b%d").string() + "'";
+  EXPECT_EQ(
+      Capture("$FFPROBE" + input +
+              " -of csv -show_entries stream=codec_name,width,height,pix_fmt,color_range,"
+              "color_space,color_transfer,color_primaries,chroma_location,r_frame_rate,nb_frames"),
+      "stream,h264,48,32,yuv420p,tv,bt709,bt709,bt709,left,30000/1001,3\n");
+  ExpectPrimaries(Capture("$FFMPEG" + input + " -f rawvideo -pix_fmt rgb24 -"));
+}
+
+TEST_F(OutputTest, FfmpegReadsY4m) {
+  WriteAll(*NewY4mWriter(folder_ / "out"), {32, 48, {25, 2}}, Primaries());
+  const std::string input = " -v error -i " + (folder_ / "out").string();
   EXPECT_EQ(Capture("$FFPROBE" + input +
-                    " -of csv -show_entries stream=codec_name,width,height,pix_fmt,color_range,"
-                    "color_space,color_transfer,color_primaries,r_frame_rate,nb_frames"),
-            "stream,h264,48,32,yuv420p,tv,bt709,bt709,bt709,16/1,3\n");
-  // Y, Cb and Cr of the primaries, by BT.709's equations. BT.601 gives a Y of 81, 145 and 41.
-  constexpr int kExpected[3][3] = {{63, 102, 240}, {173, 42, 26}, {32, 240, 118}};
-  constexpr size_t kPlanes[] = {0, kPixels, kPixels * 5 / 4};
-  const std::string yuv = Capture("$FFMPEG" + input + " -f rawvideo -");
-  ASSERT_EQ(yuv.size(), 3 * kPixels * 3 / 2);
-  for (size_t frame = 0; frame < 3; ++frame) {
-    for (size_t plane = 0; plane < 3; ++plane) {
-      EXPECT_NEAR(static_cast<uint8_t>(yuv[frame * kPixels * 3 / 2 + kPlanes[plane]]),
-                  kExpected[frame][plane], 2);
-    }
+                    " -of csv -show_entries "
+                    "stream=width,height,pix_fmt,color_range,chroma_location,r_frame_rate"),
+            "stream,48,32,yuv420p,tv,left,25/2\n");
+  ExpectPrimaries(
+      Capture("$FFMPEG" + input + " -vf setparams=colorspace=bt709 -f rawvideo -pix_fmt rgb24 -"));
+}
+
+TEST_F(OutputTest, Y4mNoticesAPlayerThatPausesOrQuits) {
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  for (const bool quits : {false, true}) {
+    int ends[2];
+    ASSERT_EQ(pipe(ends), 0);
+    const auto writer = NewY4mWriter(ends[1]);
+    ASSERT_THAT(writer->Start({1024, 2048}), IsOk());
+    auto written = std::async(std::launch::async, [&] { return writer->Write(large_frame_); });
+    EXPECT_EQ(written.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+    quits ? void(close(std::exchange(ends[0], -1))) : writer->Cancel();
+    EXPECT_THAT(written.get().message(), testing::HasSubstr(quits ? "Broken pipe" : "cancelled"));
+    for (const int end : ends) close(end);
+  }
+  std::signal(SIGPIPE, previous);
+}
+
+TEST(FrameRateTest, ReadsDecimalsAndRatios) {
+  EXPECT_EQ(ParseFrameRate("24"), (FrameRate{24, 1}));
+  EXPECT_EQ(ParseFrameRate("12.5"), (FrameRate{25, 2}));
+  EXPECT_EQ(ParseFrameRate("60000/2002"), (FrameRate{30000, 1001}));
+  for (const char* text : {"", "0", "-1", "nan", "1e9", "1/0", "0/1", "-1/-1", "1.5/2", "fast"}) {
+    EXPECT_FALSE(ParseFrameRate(text).has_value()) << text;
   }
 }
 

@@ -33,8 +33,7 @@ SignalGuard::~SignalGuard() {
 
 absl::Status SignalGuard::status() const {
   if (noted == 0) return absl::OkStatus();
-  return absl::CancelledError(
-      absl::StrCat("interrupted by SIG", sigabbrev_np(noted), "; nothing was written"));
+  return absl::CancelledError(absl::StrCat("interrupted by SIG", sigabbrev_np(noted)));
 }
 
 }  // namespace vaestream::cli

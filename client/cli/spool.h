@@ -16,8 +16,8 @@ class Spool final : public FrameWriter {
   explicit Spool(std::filesystem::path folder) : folder_(std::move(folder)) {}
   ~Spool() override;
 
-  absl::Status Start(uint32_t height, uint32_t width) override;
-  absl::Status Write(std::string_view rgb) override;
+  absl::Status Start(const Video& video) override;
+  absl::Status Write(std::string_view frame) override;
   absl::Status Finish() override;
   void Cancel() override { cancelled_ = true; }
 
@@ -27,7 +27,6 @@ class Spool final : public FrameWriter {
  private:
   const std::filesystem::path folder_;
   std::FILE* file_ = nullptr;
-  size_t frame_bytes_ = 0;
   size_t frames_ = 0;
   std::atomic<bool> cancelled_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <map>
 #include <system_error>
 #include <vector>
 
@@ -64,12 +65,17 @@ absl::StatusOr<fs::path> Resolve(const fs::path& name) {
 
 // What to write under `name`, where there is now a `found`.
 absl::StatusOr<OutputKind> ChooseKind(const fs::path& name, fs::file_type found) {
-  if (found == fs::file_type::directory) return OutputKind::kPngFolder;
+  if (found == fs::file_type::directory) return OutputKind::kFolder;
   const std::string extension = absl::AsciiStrToLower(name.extension().string());
-  if (!extension.empty() && extension != ".npy" && extension != ".mp4") {
+  const std::map<std::string, OutputKind> kinds = {{"", OutputKind::kFolder},
+                                                   {".mp4", OutputKind::kMp4},
+                                                   {".npy", OutputKind::kNpy},
+                                                   {".y4m", OutputKind::kY4m}};
+  if (!kinds.contains(extension)) {
     return absl::InvalidArgumentError(
         absl::StrCat("the extension ", extension,
-                     " is not supported; use .mp4, .npy, or a trailing / for a folder of PNGs"));
+                     " is not supported; use .mp4, .y4m, .npy, or a trailing / for a folder of "
+                     "PNGs or, with --jpeg, of JPEGs"));
   }
   const bool replaceable = found == fs::file_type::regular && !extension.empty();
   if (found != fs::file_type::not_found && !replaceable) {
@@ -77,8 +83,7 @@ absl::StatusOr<OutputKind> ChooseKind(const fs::path& name, fs::file_type found)
                                                       extension.empty() ? "folder" : "regular file",
                                                       "; choose another name"));
   }
-  if (extension.empty()) return OutputKind::kPngFolder;
-  return extension == ".npy" ? OutputKind::kNpy : OutputKind::kMp4;
+  return kinds.at(extension);
 }
 
 }  // namespace

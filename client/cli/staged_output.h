@@ -12,7 +12,7 @@
 
 namespace vaestream::cli {
 
-enum class OutputKind : uint8_t { kNpy, kMp4, kPngFolder };
+enum class OutputKind : uint8_t { kNpy, kMp4, kY4m, kFolder };
 
 // Owns a hidden folder, .vaestream-XXXXXX, beside the target, and removes it when destroyed.
 //
@@ -21,8 +21,8 @@ enum class OutputKind : uint8_t { kNpy, kMp4, kPngFolder };
 class StagedOutput {
  public:
   // `name` is a folder if it is one already, ends in a slash or has no extension; otherwise it must
-  // end in .npy or .mp4. Symbolic links are followed. Refuses a folder that is not empty, the file
-  // `input`, and a place that cannot be written. Errors name `name`.
+  // end in .npy, .mp4 or .y4m. Symbolic links are followed. Refuses a folder that is not empty, the
+  // file `input`, and a place that cannot be written. Errors name `name`.
   static absl::StatusOr<std::unique_ptr<StagedOutput>> Create(const std::string& name,
                                                               const std::string& input);
 
