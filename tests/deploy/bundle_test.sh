@@ -19,6 +19,10 @@ cd "$place"
 mv vaestream "moved elsewhere"
 bundle="$place/moved elsewhere"
 grep -q "Apache License" "$bundle/LICENSE" || fail "no LICENSE"
+for package in libgrpc libjpeg-turbo onednn cli11; do
+  entry=$(grep "^$package " "$bundle/licences/INDEX") || fail "the index lacks $package"
+  [[ $entry == *"(text missing)" || -d $bundle/licences/$package ]] || fail "no terms of $package"
+done
 
 # Where the kernel allows it, the environments and the toolkit are covered by empty folders. The
 # check of the mapped files below holds either way.
