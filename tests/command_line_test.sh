@@ -8,6 +8,7 @@ PATH=$PWD/$(dirname "$2"):$PATH
 openssl=$(dirname "$(readlink -f "$2")")/openssl
 failing_device=$PWD/$3
 model=$PWD/tests/demo/model
+saved=$PWD/client/cli/testdata
 cd "$TEST_TMPDIR"
 
 fail() {
@@ -52,9 +53,9 @@ expect 1 "cannot listen" "$vaestream" serve --model "$model" --listen "$address"
 
 remote=("$vaestream" decode --server "$address" --space normalized)
 expect 1 truncated "${remote[@]}" cut.npy -o failed.npy
-expect 1 "48 channels" "${remote[@]}" wan22.npy -o failed.npy
+expect 1 "Wan 2.2 TI2V-5B" "${remote[@]}" wan22.npy -o failed.npy
 expect 1 "latent 2 holds NaN" "${remote[@]}" nan.npy --chunk 1 -o failed.npy
-expect 2 --space "$vaestream" decode latents.npy --server "$address" -o failed.npy
+expect 1 "--space raw" "$vaestream" decode latents.npy --server "$address" -o failed.npy
 expect 2 --model "$vaestream" decode latents.npy --space raw -o failed.npy
 mkdir cut_model
 head -c 100000 "$model/diffusion_pytorch_model.safetensors" >cut_model/diffusion_pytorch_model.safetensors
@@ -66,7 +67,9 @@ expect 0 "9 frames" "$vaestream" decode latents.npy --model "$model" --operators
   --space normalized --chunk 2 -o embedded.npy
 cmp remote.npy embedded.npy
 expect 0 "9 frames" "${remote[@]}" latents.npy -o clip.mp4
-expect 0 48,32,9 ffprobe -v error -show_entries stream=width,height,nb_frames -of csv=p=0 clip.mp4
+probe=(ffprobe -v error -of csv=p=0 -show_entries)
+expect 0 48,32,tv,bt709,16/1,9 "${probe[@]}" \
+  stream=width,height,color_range,color_space,r_frame_rate,nb_frames clip.mp4
 expect 0 "9 frames" "${remote[@]}" latents.npy -o pictures
 [[ $(find pictures -name '*.png' | wc -l) == 9 ]] || fail "not 9 pictures"
 
@@ -79,6 +82,65 @@ cmp <(tail -c +129 last.npy) <(tail -c $((4 * 48 * 32 * 3)) remote.npy)
 expect 1 "from 0 to 2" "${remote[@]}" latents.npy --from-latent 3 -o failed.npy
 expect 1 other "${remote[@]}" latents.npy --name other -o failed.npy
 expect 1 "latent 2 holds NaN" "${remote[@]}" nan.npy --parallel 3 -o failed.npy
+
+# However a clip was saved, it gives the frames of the clean file.
+raw=("$vaestream" decode --server "$address" --space raw)
+expect 0 "9 frames" "${raw[@]}" "$saved/same/clean.npy" -o clean.npy
+same() { expect 0 "9 frames" "$@" -o same.npy && cmp clean.npy same.npy; }
+for file in "$saved"/same/*; do same "${raw[@]}" "$file"; done
+same "$vaestream" decode --server "$address" "$saved/same/comfy.latent"
+same "${raw[@]}" "$saved/batch.npy" --item 1
+same "${raw[@]}" "$saved/several.pt" --key steps.1
+same "${raw[@]}" "$saved/hwtc.npy" --layout hwtc
+expect 2 "not an order" "${raw[@]}" latents.npy --layout nchw -o failed.npy
+zeros "1, 16, 16, 1, 1" 256 >square.npy
+expect 0 "read as bcthw; --layout btchw" "${raw[@]}" square.npy -o same.npy
+
+# psnr LEAST FILTER INPUT...: ffmpeg finds the input that close to FILTER of the lossless pictures.
+psnr() {
+  ffmpeg -nostdin "${@:3}" -framerate 16 -i lossless/frame_%05d.png \
+    -lavfi "[1]$2[expected];[0][expected]psnr" -f null - 2>output || fail "$(cat output)"
+  (($(grep -oP 'PSNR .* min:\K\d+' output) >= $1)) || fail "$(grep PSNR output) from ${*:3}"
+}
+clip=("${remote[@]}" "$saved/same/clean.npy")
+expect 0 "9 frames" "${clip[@]}" -o lossless/
+expect 0 "9 frames" "${clip[@]}" -o clip.y4m
+bt709=scale=out_color_matrix=bt709:out_range=tv:out_chroma_loc=left
+bt709+=:flags=bilinear+accurate_rnd+full_chroma_inp,format=yuv420p
+psnr 48 "$bt709,setparams=colorspace=unknown" -i clip.y4m
+"${clip[@]}" --parallel 2 -o - | cmp clip.y4m -
+expect 0 "9 frames" "${clip[@]}" --fps 30000/1001 -o ntsc.mp4
+expect 0 30000/1001 "${probe[@]}" stream=r_frame_rate ntsc.mp4
+expect 2 "not a rate" "${clip[@]}" --fps 0 -o failed.mp4
+expect 0 "9 frames" "${clip[@]}" --jpeg --quality 100 -o jpegs/
+psnr 40 scale=flags=area+accurate_rnd+full_chroma_inp,format=yuvj420p \
+  -framerate 16 -i jpegs/frame_%05d.jpg
+expect 0 "9 frames" "${clip[@]}" --jpeg --quality 100 --parallel 3 -o cut_jpegs/
+diff -r jpegs cut_jpegs
+expect 2 --jpeg "${clip[@]}" --quality 50 -o failed/
+
+# inspect PATTERN... -- ARGUMENTS...
+inspect() {
+  local text texts=()
+  while [[ $1 != -- ]]; do texts+=("$1") && shift; done
+  expect 0 "" "$vaestream" inspect "${@:2}"
+  for text in "${texts[@]}"; do
+    grep -q -- "$text" output || fail "no \"$text\" from inspect $*: $(cat output)"
+  done
+}
+inspect "64, 64, 32, 16" "2.1 M" "$("$vaestream" models --server "$address" | cut -f5)" 64x48 -- \
+  "$model" --size 64x48
+# The published models' figures. Wan 2.1's convolutions alone take 13.5 TFLOP.
+inspect "384, 384, 192, 96" "73.3 M" "1801 MiB of cache" "13.[56] TFLOP" -- synthetic:wan2.1
+zeros "1, 2, 16, 60, 104" 199680 >480p.npy
+inspect btchw wan2.1 "5 of 832x480" "1801 MiB" -- 480p.npy
+zeros "48, 1, 44, 80" 168960 >704p.npy
+inspect TI2V-5B "1 of 1280x704" "3067 MiB" -- 704p.npy
+inspect "raw, as ComfyUI" safetensors -- "$saved/same/comfy.latent"
+inspect "1 not finite" "in latent 2" -- nan.npy
+expect 1 --key "$vaestream" inspect "$saved/several.pt"
+expect 1 "No such file" "$vaestream" inspect runs/absent.npy
+expect 1 "multiples of 8" "$vaestream" inspect "$model" --size 50x32
 
 expect 0 '"rebuild_steps":' "$vaestream" bench --model "$model" --size 16x16 --latents 2 --json
 paced=("$vaestream" bench --model "$model" --size 24x16 --sessions 2 --seconds 0.1)

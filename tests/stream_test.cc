@@ -9,6 +9,11 @@
 #include "tests/test_util/harness.h"
 
 namespace vaestream {
+
+// The example in docs/clients.md, which the build extracts.
+absl::Status Play(const std::string& addresses, const std::vector<std::string>& chunks,
+                  const std::function<void(std::string_view)>& show);
+
 namespace {
 
 using StreamTest = ServerTest;
@@ -105,6 +110,16 @@ TEST_P(StreamTest, ResetStartsANewClipAndATailContinuesOne) {
   Frames expected(whole.end() - 8, whole.end());
   expected.insert(expected.end(), whole.begin(), whole.begin() + 9);
   EXPECT_TRUE(frames == expected);
+}
+
+TEST_P(StreamTest, TheExampleInTheDocsPlaysAClip) {
+  ServeSeededModel();
+  const Clip clip = Clip::Seeded(6, 2, {60, 104});
+  const auto chunk = [&](int at) { return clip.Bytes(at, 1, v1::LAYOUT_TCHW, DType::kBf16); };
+  std::vector<size_t> sizes;
+  const auto show = [&](std::string_view frame) { sizes.push_back(frame.size()); };
+  EXPECT_THAT(Play(server_->address(), {chunk(0), chunk(1)}, show), IsOk());
+  EXPECT_EQ(sizes, std::vector<size_t>(5, size_t{480} * 832 * 3));
 }
 
 VAESTREAM_ON_ALL_TARGETS(StreamTest);

@@ -3,14 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/architecture.h"
 #include "formats/array.h"
 
 namespace vaestream::cli {
-
-std::string_view ArchitectureFor(int64_t channels) {
-  if (channels == 16) return "wan2.1";
-  return channels == 48 ? "wan2.2" : "";
-}
 
 bool IsAxisOrder(std::string_view text) {
   std::string sorted(text);
@@ -21,7 +17,7 @@ bool IsAxisOrder(std::string_view text) {
 absl::StatusOr<std::string> FitAxisOrder(std::string order, std::span<const int64_t> shape) {
   const std::string given = order;
   if (order.size() > shape.size()) std::erase(order, 'b');
-  if (order.size() < shape.size()) order.insert(0, "b");
+  if (order.size() < shape.size()) order.insert(order.begin(), 'b');
   if (IsAxisOrder(order) && order.size() == shape.size()) return order;
   return absl::InvalidArgumentError(absl::StrFormat(
       "--layout %s does not name the %d axes of %s; give a letter of bcthw for each", given,
@@ -39,7 +35,7 @@ std::vector<std::string> UsualAxisOrders(size_t rank) {
 std::vector<std::string> LikelyAxisOrders(std::span<const int64_t> shape) {
   std::vector<std::string> orders = UsualAxisOrders(shape.size());
   std::erase_if(orders, [&](const std::string& order) {
-    return ArchitectureFor(shape[order.find('c')]).empty();
+    return FindArchitecture(&Architecture::channels, shape[order.find('c')]) == nullptr;
   });
   return orders;
 }

@@ -12,9 +12,6 @@
 
 namespace vaestream::cli {
 
-// The architecture whose latents have this many channels, or nothing.
-std::string_view ArchitectureFor(int64_t channels);
-
 // Whether `text` has c, h and w, perhaps b and t, and nothing else or twice.
 bool IsAxisOrder(std::string_view text);
 

@@ -12,6 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/cli/architecture.h"
 #include "client/cli/progress.h"
 #include "client/cli/signal_guard.h"
 #include "client/cli/spool.h"
@@ -171,8 +172,10 @@ class Job {
           "server %s: its frames of %s have %d bytes, so are not %s", part.session->address(),
           FrameSize(opened()), answer.frame_bytes(), v1::PixelFormat_Name(output_.format)));
     }
-    const FrameRate rate =
-        options_.output.fps.value_or(UsualFrameRate(answer.model().architecture()));
+    const Architecture* known =
+        FindArchitecture(&Architecture::name, answer.model().architecture());
+    const FrameRate rate = options_.output.fps.value_or(
+        known != nullptr ? FrameRate{known->frames_per_second} : FrameRate{});
     return About(output_.name, sink.Start({answer.frame_height(), answer.frame_width(), rate}));
   }
 

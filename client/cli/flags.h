@@ -2,15 +2,15 @@
 #ifndef VAESTREAM_CLIENT_CLI_FLAGS_H_
 #define VAESTREAM_CLIENT_CLI_FLAGS_H_
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
+#include <vector>
 
 #include "CLI/CLI.hpp"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "client/cli/axis_order.h"
+#include "client/cli/frame_size.h"
 #include "client/cli/latent_file.h"
 #include "kernels/frames.h"
 #include "kernels/resolver.h"
@@ -22,14 +22,27 @@ struct ModelFlags {
   OperatorRequest request;
 };
 
-// Reads WIDTHxHEIGHT. The caller checks the range.
-inline std::optional<Extent> ParseSize(const std::string& text) {
-  const std::pair<std::string, std::string> sides = absl::StrSplit(text, absl::MaxSplits('x', 1));
-  Extent size;
-  if (absl::SimpleAtoi(sides.first, &size.width) && absl::SimpleAtoi(sides.second, &size.height)) {
-    return size;
+// What --model takes.
+inline constexpr char kModelSources[] =
+    "A checkpoint file, a diffusers folder, a Hugging Face name, or synthetic:wan2.1 or "
+    "synthetic:wan2.2";
+
+// The value of `flag`, as a frame's size.
+inline Extent ReadSize(const std::string& flag, const std::string& text) {
+  const Extent size = ParseSize(text).value_or(Extent{});
+  if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > 1 << 14) {
+    throw CLI::ValidationError(flag, text + " is not WIDTHxHEIGHT, each from 1 to 16384");
   }
-  return std::nullopt;
+  return size;
+}
+
+// A repeatable WIDTHxHEIGHT.
+inline void AddSizes(CLI::App& command, const std::string& name, std::vector<Extent>& sizes,
+                     const std::string& help) {
+  const auto read = [name, &sizes](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) sizes.push_back(ReadSize(name, text));
+  };
+  command.add_option_function<std::vector<std::string>>(name, read, help)->allow_extra_args(false);
 }
 
 // A file of credentials. An empty value, as from an unset variable, must not turn a safeguard off.
@@ -82,8 +95,7 @@ inline void AddOperatorFlags(CLI::App& command, CLI::Option* model, OperatorRequ
 
 // Returns --model, which is added to `group`.
 inline CLI::Option* AddModelFlags(CLI::App& command, CLI::App& group, ModelFlags& flags) {
-  CLI::Option* model =
-      group.add_option("--model", flags.source, "A diffusers folder, or synthetic:wan2.1");
+  CLI::Option* model = group.add_option("--model", flags.source, kModelSources);
   AddOperatorFlags(command, model, flags.request);
   return model;
 }

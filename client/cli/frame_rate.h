@@ -18,11 +18,6 @@ struct FrameRate {
   bool operator==(const FrameRate&) const = default;
 };
 
-// The rate at which the models that use a VAE were trained.
-inline FrameRate UsualFrameRate(std::string_view architecture) {
-  return {architecture == "wan2.2" ? 24 : 16};
-}
-
 // Reads "24", "12.5" or "30000/1001", from 0.001 to 1000. Decimals are kept to three places.
 inline std::optional<FrameRate> ParseFrameRate(std::string_view text) {
   const auto in_range = [](double rate) { return rate >= 0.001 && rate <= 1000; };

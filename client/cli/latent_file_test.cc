@@ -84,6 +84,25 @@ TEST(LatentFileTest, AnImageIsOneLatent) {
   EXPECT_EQ(Extents(OpenZeros({4, 16, 2, 3}, {.layout = "bchw", .item = 3})), one);
 }
 
+TEST(LatentFileTest, ARecordedTorchFileHoldsTheConformanceLatents) {
+  const char* setting = std::getenv("VAESTREAM_CONFORMANCE");
+  const std::string folder = setting != nullptr ? setting : "";
+  const std::string path = folder + "/../latents/wan21_recorded.pth";
+  if (folder.empty() || !std::filesystem::exists(path)) GTEST_SKIP() << "there is no " << path;
+  const auto recorded = LatentFile::Open(path, {});
+  ASSERT_THAT(Extents(recorded), testing::ElementsAre(16, 16, 40, 64));
+  const std::vector<float> all =
+      Array{.dtype = DType::kBf16, .data = recorded->Read(0, 5)}.Floats();
+  // They are [1,16,5,5,7], cut from row 10 and column 20.
+  std::vector<float> crop;
+  for (int row = 0; row < 16 * 5 * 5; ++row) {
+    const int channel = row / 25, latent = row / 5 % 5, y = 10 + row % 5;
+    const int start = ((latent * 16 + channel) * 40 + y) * 64 + 20;
+    crop.insert(crop.end(), all.begin() + start, all.begin() + start + 7);
+  }
+  EXPECT_EQ(crop, ParseNpy(test_util::ReadFile(folder + "/wan21.latents.npy"))->Floats());
+}
+
 TEST(LatentFileTest, RefusesWhatIsNoClip) {
   const auto open = [](const char* name) { return LatentFile::Open(Fixture(name), {}); };
   EXPECT_THAT(open("uint8.npy"), Invalid("uint8.npy: ", "|u1", "not a float"));

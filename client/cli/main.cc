@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/decode_command.h"
 #include "client/cli/flags.h"
+#include "client/cli/inspect_command.h"
 #include "client/cli/serve_command.h"
 #include "client/cli/version.h"
 #include "client/connection.h"
@@ -26,6 +27,7 @@ struct Flags {
   ServeFlags serve;
   std::string server;
   DecodeOptions decode;
+  InspectOptions inspect;
   bench::Options bench;
   bool json = false;
 };
@@ -99,14 +101,22 @@ CLI::App* AddDecode(CLI::App& app, Flags& flags) {
   return decode;
 }
 
+CLI::App* AddInspect(CLI::App& app, InspectOptions& options) {
+  CLI::App* command = app.add_subcommand("inspect", "Describe a model or latents, and their cost");
+  command->add_option("source", options.source, "A file of latents, or what --model takes")
+      ->required();
+  AddSizes(*command, "--size", options.sizes,
+           "A WIDTHxHEIGHT to give a model's cost at; repeatable");
+  AddSelectionFlags(*command, options.selection);
+  return command;
+}
+
 CLI::App* AddBench(CLI::App& app, Flags& flags) {
   CLI::App* command = app.add_subcommand("bench", "Measure speed and memory");
   bench::Options& options = flags.bench;
   AddModelFlags(*command, *command, flags.model)->required();
   const auto read_size = [&frame = options.frame](const std::string& text) {
-    const std::optional<Extent> size = ParseSize(text);
-    if (!size) throw CLI::ValidationError("--size", text + " is not WIDTHxHEIGHT, such as 832x480");
-    frame = *size;
+    frame = ReadSize("--size", text);
   };
   command->add_option_function<std::string>("--size", read_size, "The frame's WIDTHxHEIGHT")
       ->required();
@@ -172,6 +182,7 @@ int Main(int argc, char** argv) {
   Flags flags;
   const CLI::App* serve = AddServe(app, flags.serve);
   const CLI::App* decode = AddDecode(app, flags);
+  const CLI::App* inspect = AddInspect(app, flags.inspect);
   const CLI::App* bench = AddBench(app, flags);
   CLI::App* models = app.add_subcommand("models", "List a server's models");
   AddServerFlags(*models, *models, flags)->required();
@@ -187,10 +198,11 @@ int Main(int argc, char** argv) {
   if (const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY")) {
     std::filesystem::current_path(typed_in);
   }
-  const absl::Status status = serve->parsed()    ? Serve(flags.serve)
-                              : decode->parsed() ? Decode(flags)
-                              : bench->parsed()  ? Bench(flags)
-                                                 : ListModels(flags);
+  const absl::Status status = serve->parsed()     ? Serve(flags.serve)
+                              : decode->parsed()  ? Decode(flags)
+                              : inspect->parsed() ? Inspect(flags.inspect)
+                              : bench->parsed()   ? Bench(flags)
+                                                  : ListModels(flags);
   if (status.ok()) return 0;
   absl::FPrintF(stderr, "vaestream: %s\n", status.message());
   return 1;

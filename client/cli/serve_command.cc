@@ -21,14 +21,6 @@ namespace {
 // Posted by a signal or a lost device. A semaphore, since a handler may use little else.
 sem_t stop_serving;
 
-Extent ReadSize(const std::string& flag, const std::string& text) {
-  const Extent size = ParseSize(text).value_or(Extent{});
-  if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > 1 << 14) {
-    throw CLI::ValidationError(flag, text + " is not WIDTHxHEIGHT, each from 1 to 16384");
-  }
-  return size;
-}
-
 // CLI::Range lets NaN through.
 std::string NotNan(const std::string& value) {
   double number = 0;
@@ -122,18 +114,12 @@ CLI::App* AddServe(CLI::App& app, ServeFlags& flags) {
   CLI::App* serve = app.add_subcommand("serve", "Serve models until SIGTERM or SIGINT");
   ServerOptions& options = flags.server;
   CLI::Option* model = serve->add_option(
-      "--model", flags.models, "[NAME=]SOURCE: a diffusers folder or synthetic:wan2.1; repeatable");
+      "--model", flags.models, absl::StrCat("[NAME=]SOURCE, repeatable. ", kModelSources));
   AddOperatorFlags(*serve, model->required()->allow_extra_args(false), flags.request);
   serve->add_option("--weights-digest", flags.digests, "[NAME=]sha256:HEX that a model must have")
       ->allow_extra_args(false);
-  serve
-      ->add_option_function<std::vector<std::string>>(
-          "--warm-up",
-          [&options](const std::vector<std::string>& sizes) {
-            for (const auto& size : sizes) options.warm_up.push_back(ReadSize("--warm-up", size));
-          },
-          "A WIDTHxHEIGHT to run and time before serving; repeatable; 832x480 on a GPU")
-      ->allow_extra_args(false);
+  AddSizes(*serve, "--warm-up", options.warm_up,
+           "A WIDTHxHEIGHT to run and time before serving; repeatable; 832x480 on a GPU");
   serve->add_option("--listen", options.listen, "HOST:PORT; port 0 picks a free one")
       ->capture_default_str();
   serve->add_option("--probe-listen", options.probe_listen, "HOST:PORT for plaintext health alone");
