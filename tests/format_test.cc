@@ -2,8 +2,10 @@
 #include <turbojpeg.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
+#include "client/resuming_session.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {
@@ -174,20 +176,33 @@ TEST_P(FormatTest, ParkingAndResumingKeepTheBytesOfYuv420pAndJpeg) {
   ServeSeededModel();
   const int history = decoder_->info().history_latents;
   const Clip clip = Clip::Seeded(2, history + 6, {2, 3});
+  options_.listen = server_->address();
   for (const v1::PixelFormat format : {v1::PIXEL_FORMAT_YUV420P, v1::PIXEL_FORMAT_JPEG}) {
     const Frames whole = Decode(clip, clip.Open(format));
-    v1::Open tail = clip.Open(format);
-    tail.set_first_latent(3);
-    tail.set_first_wanted_latent(history + 3);
     Frames frames;
-    const auto session = OpenSession(tail, frames);
-    ASSERT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(3, history + 1)),
-                IsOk());
+    std::atomic<int> done = 0;
+    int resumes = 0;
+    const auto on_frame = [&](const client::Frame& frame) {
+      frames.emplace_back(frame.data);
+      return absl::OkStatus();
+    };
+    const auto session = Must(client::ResumingSession::Open(
+        Must(client::Replicas::Create(options_.listen, {})), clip.Open(format),
+        {.on_frame = on_frame, .on_chunk_done = [&](auto& chunk) { done += chunk.latents(); }},
+        {.on_warning = [&](std::string_view) { ++resumes; }}));
+    const auto send_up_to = [&](int end) {
+      const std::string chunk = clip.Bytes(done, end - done);
+      EXPECT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, chunk), IsOk());
+      EXPECT_TRUE(Eventually([&] { return done == end; }));
+    };
+    send_up_to(history + 2);
     ASSERT_TRUE(Eventually([&] { return server_->stats().parked == 1; }));
-    ASSERT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(history + 4, 2)),
-                IsOk());
+    send_up_to(history + 4);
+    Restart();
+    send_up_to(history + 6);
     EXPECT_THAT(session->Finish(), IsOk());
-    EXPECT_TRUE(frames == Frames(whole.end() - 12, whole.end())) << v1::PixelFormat_Name(format);
+    EXPECT_GE(resumes, 1);
+    EXPECT_TRUE(frames == whole) << v1::PixelFormat_Name(format);
   }
 }
 
