@@ -1,0 +1,63 @@
+"""The client of vaestream, a service that decodes Wan video-VAE latents. See docs/python.md."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._arrays import Frame
+from ._messages import Model, Opened
+from .clips import decode
+from .errors import (
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+    UnimplementedError,
+)
+from .replicas import Replicas
+from .stream import AsyncStream, Stream
+
+__all__ = [
+    "AsyncStream",
+    "CancelledError",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "Frame",
+    "InternalError",
+    "InvalidArgumentError",
+    "Model",
+    "NotFoundError",
+    "Opened",
+    "OutOfRangeError",
+    "Replicas",
+    "ResourceExhaustedError",
+    "Stream",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "UnimplementedError",
+    "decode",
+]
+
+# The drop-ins need torch, so each is imported when it is first asked for.
+if TYPE_CHECKING:
+    from .dropins.diffusers import RemoteVAE as RemoteVAE
+    from .dropins.self_forcing import RemoteSelfForcingVAE as RemoteSelfForcingVAE
+    from .dropins.wan import RemoteWanVAE as RemoteWanVAE
+else:
+
+    def __getattr__(name: str) -> type:
+        modules = {
+            "RemoteSelfForcingVAE": "self_forcing",
+            "RemoteVAE": "diffusers",
+            "RemoteWanVAE": "wan",
+        }
+        if name not in modules:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".dropins.{modules[name]}", __name__), name)

@@ -1,0 +1,118 @@
+"""What a stream needs to continue elsewhere."""
+
+from collections import deque
+from dataclasses import replace
+
+from . import _messages as wire
+from .errors import protocol_error
+
+
+def first_frame_of(latent: int, stride: int) -> int:
+    return 1 + (latent - 1) * stride if latent else 0
+
+
+class Journal:
+    """The acknowledged latents that later frames depend on (the tail), then all that is not.
+
+    An entry is a chunk of one latent, or a reset. Not thread-safe.
+    """
+
+    def __init__(self, opening: wire.Open) -> None:
+        self.clip = 0
+        self.next_frame = 0  # To deliver, in the first entry's clip.
+        self._opening = opening
+        self._stride = 0
+        self._history = 0
+        self._entries: deque[wire.DecodeRequest] = deque()
+        self._first_latent = opening.first_latent  # Of the first entry.
+        self._next_latent = opening.first_latent
+        # Counts of entries from the front.
+        self._tail = 0  # Acknowledged by any call.
+        self._sent = 0  # Given to this call.
+        self._answered = 0  # Acknowledged by this call.
+
+    def adopt(self, model: wire.Model) -> None:
+        """Takes note of a replica that has accepted the stream."""
+        self._history = max(self._history, model.history_latents)
+        if not self._stride:
+            self._stride = max(model.temporal_stride, 1)
+            self.next_frame = first_frame_of(self._opening.first_wanted_latent, self._stride)
+
+    @property
+    def unacknowledged(self) -> int:
+        return len(self._entries) - self._tail
+
+    @property
+    def has_unsent(self) -> bool:
+        return self._sent < len(self._entries)
+
+    @property
+    def caught_up(self) -> bool:
+        return self._answered == len(self._entries)
+
+    @property
+    def settled(self) -> bool:
+        return not self.unacknowledged and self._tail_is_delivered()
+
+    def append(self, dtype: int, data: memoryview) -> None:
+        chunk = wire.Chunk(self._next_latent, 1, dtype, wire.Layout.TCHW, data)
+        self._entries.append(wire.DecodeRequest(chunk=chunk))
+        self._next_latent += 1
+
+    def append_reset(self) -> None:
+        self._entries.append(wire.DecodeRequest(reset=wire.Reset()))
+        self._next_latent = 0
+
+    def take_unsent(self) -> wire.DecodeRequest:
+        self._sent += 1
+        return self._entries[self._sent - 1]
+
+    def acknowledge(self, done: wire.ChunkDone | None) -> bool:
+        """Records a latent's answer, or with None a reset's. False if an earlier call gave it."""
+        awaited = self._entries[self._answered] if self._answered < self._sent else None
+        latent = done.first_latent if done else None
+        if not awaited or latent != (awaited.chunk.first_latent if awaited.chunk else None):
+            what = f"latent {latent}" if done else "a reset"
+            raise protocol_error(f"it acknowledged {what} out of turn")
+        self._answered += 1
+        if self._answered <= self._tail:
+            return False
+        self._tail += 1
+        if done:
+            self._drop(min(self._tail, self._wanted() - self._history - self._first_latent))
+        else:
+            self._start_clip()
+        return True
+
+    def rewind(self) -> wire.Open:
+        """Starts over for a new call, and says where that begins."""
+        if not self._stride:
+            return self._opening
+        # A clip that has nothing more to give needs no replay.
+        while self.unacknowledged and self._entries[self._tail].reset and self._tail_is_delivered():
+            self._tail += 1
+            self._start_clip()
+        self._sent = self._answered = 0
+        return replace(
+            self._opening, first_latent=self._first_latent, first_wanted_latent=self._wanted()
+        )
+
+    def _wanted(self) -> int:
+        """The latent that gives the next frame."""
+        return -(-self.next_frame // self._stride)
+
+    def _tail_is_delivered(self) -> bool:
+        return self.next_frame >= first_frame_of(self._first_latent + self._tail, self._stride)
+
+    def _start_clip(self) -> None:
+        self._drop(self._tail)
+        self._first_latent = self.next_frame = 0
+        self.clip += 1
+
+    def _drop(self, count: int) -> None:
+        for _ in range(count):
+            self._entries.popleft()
+            self._first_latent += 1
+            self._tail -= 1
+            self._sent -= 1
+            self._answered -= 1

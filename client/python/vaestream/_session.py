@@ -1,0 +1,294 @@
+"""A session that outlives its server, run by a thread of its own."""
+
+import copy
+import logging
+import math
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from . import _messages as wire
+from . import errors
+from ._arrays import Assembler, Frame
+from ._call import Call
+from ._journal import Journal
+from .errors import Error
+from .replicas import Replica, Replicas
+
+_log = logging.getLogger("vaestream")
+
+_OPEN_SECONDS = 30
+_FIRST_BACKOFF = 0.05
+_LONGEST_BACKOFF = 2
+_STEADY_SECONDS = 1  # A call with nothing to do counts as progress once it has lasted this long.
+# How often one address is asked in one round, if it is a balancer's.
+_MOST_REPLICAS_BEHIND = 64
+_MOST_CUT_OPENS = 2
+
+# The server or the way to it failed, rather than the request. gRPC reports a call that a proxy or
+# a stopping server cut as any of these.
+_BREAKS = {"UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED"}
+_WORTH_ANOTHER_REPLICA = _BREAKS | {"RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
+
+
+class Session:
+    """No method waits. `lock` is notified, and the `listeners` are called, on every change."""
+
+    def __init__(
+        self, replicas: Replicas, opening: wire.Open, resume_seconds: float, buffer_bytes: int
+    ) -> None:
+        self.lock = threading.Condition()
+        self.listeners: set[Callable[[], None]] = set()
+        self.opened: wire.Opened | None = None  # By the first replica.
+        self.address = ""  # Of the last.
+        self._replicas = replicas
+        self._resume_seconds = resume_seconds
+        self._buffer_bytes = buffer_bytes
+        self._journal = Journal(opening)
+        self._frames: deque[Frame] = deque()
+        self._frame_bytes = 0
+        self._call: Call | None = None
+        self._feeding = False
+        self._ending = False  # The caller will send no more.
+        self._over = False
+        self._error: Error | None = None
+        # The thread's own. They span the breaks since the last progress.
+        self._progressed = True
+        self._deadline = math.inf
+        self._backoff = 0.0
+        self._refusals: dict[str, Error] = {}
+        threading.Thread(target=self._run, name="vaestream", daemon=True).start()
+
+    def send(self, dtype: int, latents: list[memoryview]) -> None:
+        with self.lock:
+            self._check_can_send()
+            for latent in latents:
+                self._journal.append(dtype, latent)
+            self._notify()
+
+    def reset(self) -> None:
+        with self.lock:
+            self._check_can_send()
+            self._journal.append_reset()
+            self._notify()
+
+    def end(self) -> None:
+        with self.lock:
+            self._ending = True
+            if self._call and self._feeding:
+                self._call.feed(self._journal, last=True)
+            self._notify()
+
+    def cancel(self) -> None:
+        with self.lock:
+            self._frames.clear()
+            self._conclude(errors.CancelledError("the stream was closed"))
+            self.end()
+            # With nothing left to decode, the half-close lets the server log a good end.
+            call = None if self._feeding and self._journal.caught_up else self._call
+        if call:
+            call.cancel()
+
+    def is_answered(self) -> bool:
+        """Whether a replica has accepted. Raises the error if none will."""
+        with self.lock:
+            if not self.opened:
+                self._raise_any_error()
+            return self.opened is not None
+
+    def can_take(self, behind: float) -> bool:
+        with self.lock:
+            return bool(self._frames) or self._over or self._journal.unacknowledged <= behind
+
+    def take(self) -> Frame | None:
+        """The next frame if there is one. Raises the session's error after the last."""
+        with self.lock:
+            if not self._frames:
+                self._raise_any_error()
+                return None
+            self._frame_bytes -= self._frames[0].data.nbytes
+            self.lock.notify_all()
+            return self._frames.popleft()
+
+    def _raise_any_error(self) -> None:
+        if self._error:
+            # A copy, since a traceback that was kept here would keep the caller's stream alive.
+            raise copy.copy(self._error) from self._error.__cause__
+
+    def _check_can_send(self) -> None:
+        self._raise_any_error()
+        if self._ending:
+            raise errors.FailedPreconditionError("end() has been called; open another stream")
+
+    def _notify(self) -> None:
+        self.lock.notify_all()
+        for listener in self.listeners:
+            listener()
+
+    def _conclude(self, error: Error | None) -> None:
+        with self.lock:
+            if not self._over:
+                self._over, self._error = True, error
+                self._notify()
+
+    # The rest runs on the session's thread.
+
+    def _run(self) -> None:
+        try:
+            link = self._attach()
+            if not link:
+                raise self._summary("")
+            while link:
+                began = time.monotonic()
+                try:
+                    self._receive(*link)
+                    break
+                except Error as error:
+                    if error.code not in _BREAKS or self._resume_seconds <= 0:
+                        raise errors.from_server(self.address, error) from None
+                    self._detach()
+                    link = self._resume(error, time.monotonic() - began)
+            self._conclude(None)
+        except Error as error:
+            self._conclude(error)
+        except Exception as cause:  # Or the caller would wait for ever.
+            failure = errors.InternalError(f"the stream's thread failed: {cause!r}")
+            failure.__cause__ = cause
+            self._conclude(failure)
+        finally:
+            self._detach()
+
+    def _detach(self) -> None:
+        with self.lock:
+            call, self._call, self._feeding = self._call, None, False
+        if call:
+            call.close()
+
+    def _attach(self) -> tuple[Call, wire.Opened] | None:
+        """Tries each replica once, the lost one last."""
+        order = sorted(self._replicas._look_up(), key=lambda found: found.address == self.address)
+        for replica in order:
+            refused_by: set[str] = set()  # Those behind it, if it is a balancer.
+            cuts = 0
+            while not self._over and time.monotonic() < self._deadline:
+                call = self._dial(replica, refused_by)
+                try:
+                    seconds = min(_OPEN_SECONDS, self._deadline - time.monotonic())
+                    opened = call.wait_until_open(seconds)
+                    self._accept(replica.address, call, opened)
+                    return call, opened
+                except Error as error:
+                    self._detach()
+                    # Once one replica has accepted, another's refusal is no fault of the request.
+                    if not self.opened and error.code not in _WORTH_ANOTHER_REPLICA:
+                        raise errors.from_server(replica.address, error) from None
+                    if time.monotonic() < self._deadline or replica.address not in self._refusals:
+                        self._refusals[replica.address] = error
+                    # A balancer lost its replica before that could answer, as when a drain begins.
+                    cut = error.code == "CANCELLED" or "status: 502" in str(error)
+                is_new = call.replica and call.replica not in refused_by
+                if is_new and len(refused_by) < _MOST_REPLICAS_BEHIND:
+                    refused_by.add(call.replica)
+                elif cut and cuts < _MOST_CUT_OPENS:
+                    cuts += 1
+                else:
+                    break
+        return None
+
+    def _dial(self, replica: Replica, refused_by: set[str]) -> Call:
+        metadata = self._replicas._metadata
+        if refused_by:
+            metadata += (("vaestream-refused-by", ",".join(refused_by)),)
+        with self.lock:
+            opening = self._journal.rewind()
+            self._notify()
+        call = Call(self._replicas._connect(replica), metadata, opening, self.lock)
+        with self.lock:
+            self._call = call
+            if self._over:
+                call.cancel()
+        return call
+
+    def _accept(self, address: str, call: Call, opened: wire.Opened) -> None:
+        first = self.opened or opened
+        ours, theirs = first.model, opened.model
+        if theirs.weights_digest != ours.weights_digest:
+            raise errors.FailedPreconditionError(
+                f"it has the weights {theirs.weights_digest}, and the clip began with "
+                f"{ours.weights_digest}; serve one checkpoint on every replica"
+            )
+        if opened.frame_bytes != first.frame_bytes:
+            raise errors.FailedPreconditionError(
+                f"its frames have {opened.frame_bytes} bytes, and the clip's {first.frame_bytes}"
+            )
+        if (theirs.operator_set, theirs.precision) != (ours.operator_set, ours.precision):
+            _log.warning(
+                f"server {address} runs {theirs.operator_set} in {theirs.precision}, and the clip "
+                f"began with {ours.operator_set} in {ours.precision}: frames may differ slightly"
+            )
+        self._refusals.pop(address, None)
+        with self.lock:
+            self.opened, self.address, self._feeding = first, address, True
+            self._journal.adopt(theirs)
+            call.feed(self._journal, self._ending)
+            self._notify()
+
+    def _receive(self, call: Call, opened: wire.Opened) -> None:
+        """Reads to the end of the call. Draining needs nothing: the status after it tells."""
+        assembler = Assembler(opened)
+        while response := call.read():
+            if (part := response.frame_part) and (data := assembler.add(part)) is not None:
+                self._deliver(Frame(part.frame, self._journal.clip, data))
+            elif response.chunk_done or response.reset_done:
+                with self.lock:
+                    self._progressed |= self._journal.acknowledge(response.chunk_done)
+                    self._notify()
+        with self.lock:
+            if not self._ending or self._journal.unacknowledged:
+                raise errors.protocol_error("it ended the stream early")
+
+    def _deliver(self, frame: Frame) -> None:
+        with self.lock:
+            wanted = self._journal.next_frame
+            if frame.index > wanted:
+                raise errors.protocol_error(f"it sent frame {frame.index} in place of {wanted}")
+            # A call resumes with a whole latent, some of whose frames the caller may have.
+            if frame.index < wanted or self._over:
+                return
+            self._journal.next_frame += 1
+            self._progressed = True
+            self._frames.append(frame)
+            self._frame_bytes += frame.data.nbytes
+            self._notify()
+            self.lock.wait_for(lambda: self._frame_bytes <= self._buffer_bytes or self._over)
+
+    def _resume(self, cause: Error, lasted: float) -> tuple[Call, wire.Opened] | None:
+        """None if the caller has closed the stream, or has ended it and lacks nothing."""
+        lost = f"lost server {self.address} ({cause})"
+        if self._progressed or (self._journal.caught_up and lasted >= _STEADY_SECONDS):
+            self._deadline = time.monotonic() + self._resume_seconds
+            self._progressed, self._backoff, self._refusals = False, 0, {}
+        while (left := self._deadline - time.monotonic()) > 0:
+            # The jitter keeps the clients of one server from all coming back at once.
+            pause = min(left, self._backoff * random.SystemRandom().uniform(0.5, 1))
+            with self.lock:
+                if self.lock.wait_for(self._needs_no_server, pause):
+                    return None
+            self._backoff = min(max(2 * self._backoff, _FIRST_BACKOFF), _LONGEST_BACKOFF)
+            if link := self._attach():
+                frame = self._journal.next_frame
+                _log.warning(f"{lost}; resuming on {self.address} at frame {frame}")
+                return link
+        raise self._summary(f"{lost}, and no replica took over within {self._resume_seconds:g} s")
+
+    def _needs_no_server(self) -> bool:
+        return self._over or (self._ending and self._journal.settled)
+
+    def _summary(self, prefix: str) -> Error:
+        text = ": ".join(filter(None, [prefix, errors.list_reasons(self._refusals)]))
+        for kind in (errors.FailedPreconditionError, errors.ResourceExhaustedError):
+            if any(isinstance(reason, kind) for reason in self._refusals.values()):
+                return kind(text)
+        return errors.UnavailableError(text)

@@ -1,0 +1,61 @@
+"""Whole clips in one call."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Latents, axes_of
+from ._journal import first_frame_of
+from .errors import InvalidArgumentError
+from .replicas import Server
+from .stream import Layout, Space, Stream
+
+ArrayFormat = Literal["rgb8", "float16", "float32", "yuv420p"]
+
+
+def decode(
+    server: Server,
+    latents: Latents,
+    *,
+    space: Space,
+    layout: Layout = "cthw",
+    format: ArrayFormat = "rgb8",
+    model: str = "",
+    resume_seconds: float = 60,
+) -> NDArray[Any]:
+    """The frames of a clip, as [frames, height, width, 3]. The options are Stream's.
+
+    Latents with a batch axis in front give frames with one.
+    """
+    shape = list(np.shape(latents))
+    if len(shape) not in (4, 5) or 0 in shape:
+        raise InvalidArgumentError(
+            f"latents have the shape {shape}; layout={layout!r} needs four axes, "
+            "or five with a batch in front, and none empty"
+        )
+    if str(format) == "jpeg":
+        raise InvalidArgumentError("JPEG frames differ in size; read them from a Stream")
+    count, *size = (shape[axis - 4] for axis in axes_of(layout))
+    batch = latents if len(shape) == 5 else [latents]
+    with Stream(
+        server,
+        size,
+        space=space,
+        layout=layout,
+        format=format,
+        model=model,
+        resume_seconds=resume_seconds,
+    ) as stream:
+        for index, clip in enumerate(batch):
+            if index:
+                stream.reset()
+            stream.send(clip)
+        stream.end()
+        frames = first_frame_of(count, stream.opened.model.temporal_stride)
+        out: NDArray[Any] = np.empty(0)
+        for frame in stream:
+            if not out.size:
+                out = np.empty((len(batch), frames, *frame.data.shape), frame.data.dtype)
+            out[frame.clip, frame.index] = frame.data
+    return out if len(shape) == 5 else out[0]

@@ -1,0 +1,46 @@
+"""The VAE of Wan's own repositories: WanVAE, Wan2_1_VAE and Wan2_2_VAE."""
+
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Protocol
+
+import torch
+
+from ..replicas import Server
+from ._remote import Remote, RgbFormat, no_encoder
+
+
+class Encoder(Protocol):
+    def encode(self, videos: list[torch.Tensor]) -> list[torch.Tensor]: ...
+
+
+class RemoteWanVAE:
+    """Decodes on a server, and encodes with `local` if there is one."""
+
+    def __init__(
+        self,
+        server: Server,
+        local: Encoder | None = None,
+        *,
+        model: str = "",
+        format: RgbFormat | None = None,
+    ) -> None:
+        self._remote = Remote(server, model, format)
+        self._local = local
+        # What Wan's pipelines read.
+        self.model = getattr(
+            local, "model", SimpleNamespace(z_dim=self._remote.model.latent_channels)
+        )
+        self.dtype = getattr(local, "dtype", torch.float32)
+        self.device = getattr(local, "device", "cpu")
+        self._remote.check_channels(self.model.z_dim)
+
+    def encode(self, videos: list[torch.Tensor]) -> list[torch.Tensor]:
+        if self._local is None:
+            raise no_encoder("RemoteWanVAE")
+        return self._local.encode(videos)
+
+    def decode(self, zs: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+        """Normalized [C, T, H, W] each, to float32 [3, frames, height, width] in [-1, 1]."""
+        clips = (self._remote.decode(z[None], "normalized", "cthw", z.device)[0] for z in zs)
+        return [clip.movedim(-1, 0).contiguous() for clip in clips]

@@ -1,0 +1,200 @@
+"""Finds servers and connects to them."""
+
+import ipaddress
+import itertools
+import os
+import random
+import re
+import socket
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import grpc
+
+from . import _messages as wire
+from . import _protobuf, errors
+from .errors import InvalidArgumentError
+
+File = str | os.PathLike[str]
+
+_LIST_SECONDS = 10
+_CHANNEL_OPTIONS: dict[str, int | str] = {
+    # A silent server is pinged after 10 s, and given up 10 s later.
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.ping_timeout_ms": 10_000,
+    "grpc.http2.max_pings_without_data": 0,
+    # Despite its name, this is how long one attempt to connect may take.
+    "grpc.min_reconnect_backoff_ms": 5_000,
+    # A connection of its own, or it would inherit another channel's failure and backoff.
+    "grpc.use_local_subchannel_pool": 1,
+}
+
+
+class Replica(NamedTuple):
+    address: str  # A gRPC target.
+    name: str = ""  # The HOST:PORT that gave it, if that has several addresses.
+    fallback: bool = False  # Most likely a second way to another replica.
+
+
+class Replicas:
+    """Servers that may stand in for one another. Streams that share it take them in turn.
+
+    `addresses` are HOST:PORT or other gRPC targets, as a list or with commas. Each address of a
+    HOST is a replica, and its certificate must name HOST. Any of the PEM files implies `tls`.
+    Without TLS, a token is sent only to loopback or a Unix socket.
+
+    It reads the files at once, connects to nothing yet, and is safe to share among threads.
+    """
+
+    def __init__(
+        self,
+        addresses: str | Sequence[str],
+        *,
+        tls: bool = False,
+        ca_file: File | None = None,
+        cert_file: File | None = None,
+        key_file: File | None = None,
+        token: str | None = None,
+        token_file: File | None = None,
+    ) -> None:
+        listed = addresses.split(",") if isinstance(addresses, str) else addresses
+        self._entries = [entry.strip() for entry in listed]
+        if not self._entries or not all(self._entries):
+            raise InvalidArgumentError(
+                f"{addresses!r} has an empty address; give HOST:PORT, or several with commas"
+            )
+        if bool(cert_file) != bool(key_file):
+            raise InvalidArgumentError("mutual TLS needs both cert_file and key_file")
+        self._credentials = None
+        if tls or ca_file or cert_file:
+            self._credentials = grpc.ssl_channel_credentials(
+                _read_pem(ca_file, "CERTIFICATE"),
+                _read_pem(key_file, "PRIVATE KEY"),
+                _read_pem(cert_file, "CERTIFICATE"),
+            )
+        self._metadata = _authorization(token, token_file)
+        for entry in self._entries:
+            if self._metadata and not self._credentials and not _is_loopback(entry):
+                raise InvalidArgumentError(
+                    f"the token would travel in plaintext to {entry}, which is not loopback; "
+                    "pass tls=True or ca_file"
+                )
+        self._lock = threading.Lock()
+        self._tries = itertools.count(1)
+        self._last_try: dict[str, int] = {}
+
+    def models(self) -> list[wire.Model]:
+        """The models of the first replica that answers."""
+        reasons: dict[str, errors.Error] = {}
+        for replica in self._resolve():
+            with self._channel(replica) as channel:
+                call = channel.unary_unary(wire.LIST_MODELS, _protobuf.encode)
+                try:
+                    answer = call(wire.ListModelsRequest(), _LIST_SECONDS, self._metadata)
+                    return _protobuf.decode(wire.ListModelsResponse, answer).models
+                except grpc.RpcError as error:
+                    reasons[replica.address] = errors.from_grpc(error)
+                except ValueError as error:
+                    reasons[replica.address] = errors.protocol_error(str(error))
+        first = next(iter(reasons.values()))
+        first.args = (errors.list_reasons(reasons),)
+        raise first
+
+    def model(self, name: str = "") -> wire.Model:
+        """The model of that name, or the only one."""
+        models = self.models()
+        found = [model for model in models if name in ("", model.name)]
+        if len(found) == 1:
+            return found[0]
+        names = ", ".join(model.name for model in models)
+        if name:
+            raise errors.NotFoundError(f"the server has no model {name!r}, only {names}")
+        raise InvalidArgumentError(f"the server has the models {names}; name one with model=")
+
+    def _resolve(self) -> list[Replica]:
+        return [replica for entry in self._entries for replica in _resolve(entry)]
+
+    def _look_up(self) -> list[Replica]:
+        """Every replica: those never tried as they were listed, then the one tried longest ago."""
+        found = self._resolve()
+        with self._lock:
+            tries = {replica.address: self._last_try.get(replica.address, 0) for replica in found}
+            found.sort(key=lambda replica: (replica.fallback, tries[replica.address]))
+            tries[found[0].address] = next(self._tries)  # So that a look-up beside this differs.
+            self._last_try = tries
+        return found
+
+    def _connect(self, replica: Replica) -> grpc.Channel:
+        with self._lock:
+            self._last_try[replica.address] = next(self._tries)
+        return self._channel(replica)
+
+    def _channel(self, replica: Replica) -> grpc.Channel:
+        options = dict(_CHANNEL_OPTIONS)
+        if _is_loopback(replica.address):
+            options["grpc.enable_http_proxy"] = 0
+        if replica.name:
+            options["grpc.default_authority"] = replica.name
+        if self._credentials:
+            return grpc.secure_channel(replica.address, self._credentials, list(options.items()))
+        return grpc.insecure_channel(replica.address, list(options.items()))
+
+
+Server = Replicas | str | Sequence[str]
+
+
+def as_replicas(server: Server) -> Replicas:
+    return server if isinstance(server, Replicas) else Replicas(server)
+
+
+def _read_pem(file: File | None, label: str) -> bytes | None:
+    if not file:
+        return None
+    text = Path(file).read_bytes()
+    if f"{label}-----".encode() not in text:
+        raise InvalidArgumentError(f"{file} holds no {label} in PEM format")
+    return text
+
+
+def _authorization(token: str | None, file: File | None) -> tuple[tuple[str, str], ...]:
+    if file:
+        if token is not None:
+            raise InvalidArgumentError("give token or token_file, not both")
+        token = Path(file).read_text("latin-1")
+    if token is None:
+        return ()
+    if not re.fullmatch(r"[ -~]+", token.strip()):
+        raise InvalidArgumentError(f"{file or 'the token'} must be one line of printable ASCII")
+    return (("authorization", f"Bearer {token.strip()}"),)
+
+
+def _is_loopback(address: str) -> bool:
+    if address.startswith("unix:"):
+        return True
+    host = re.sub(r"^(dns:///|dns:|ipv4:|ipv6:)|:\d+$", "", address).strip("[]")
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return ip.is_loopback or ip.is_unspecified  # A wildcard address reaches this host too.
+
+
+def _resolve(entry: str) -> list[Replica]:
+    host, _, port = entry.partition(":")
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM) if port.isdigit() else []
+    except (OSError, UnicodeError):
+        found = []
+    ips = list({str(address[0]) for *_, address in found})
+    # With nothing to choose from, gRPC gets the name: it may have a proxy, or say what is wrong.
+    if len(ips) < 2:
+        return [Replica(entry)]
+    random.SystemRandom().shuffle(ips)  # Generators seed `random`, and all with the same seed.
+    has_v4 = any(":" not in ip for ip in ips)
+    return [
+        Replica(f"[{ip}]:{port}", entry, has_v4) if ":" in ip else Replica(f"{ip}:{port}", entry)
+        for ip in ips
+    ]

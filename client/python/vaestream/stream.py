@@ -1,0 +1,214 @@
+"""Latents in, frames out: blocking, and for asyncio."""
+
+import asyncio
+import contextlib
+import operator
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from enum import IntEnum
+from typing import Literal
+
+from . import _messages as wire
+from ._arrays import Frame, Latents, axes_of, split_latents
+from ._session import Session
+from .errors import FailedPreconditionError, InvalidArgumentError
+from .replicas import Server, as_replicas
+
+Space = Literal["normalized", "raw"]
+Layout = Literal["cthw", "tchw"]
+Format = Literal["rgb8", "float16", "float32", "yuv420p", "jpeg"]
+
+_UNTIL_THE_END = -1
+
+
+def _choice(name: str, value: str, choices: type[IntEnum]) -> int:
+    numbers = {choice.name.lower(): choice.value for choice in choices}
+    if value not in numbers:
+        raise InvalidArgumentError(f"{name} is {value!r}; use {', '.join(map(repr, numbers))}")
+    return numbers[value]
+
+
+def _unsigned(name: str, value: int, bits: int) -> int:
+    if not 0 <= operator.index(value) < 1 << bits:
+        raise InvalidArgumentError(f"{name} is {value}; it must be from 0 to 2^{bits} - 1")
+    return int(value)
+
+
+class _Stream:
+    def __init__(
+        self,
+        server: Server,
+        shape: Sequence[int],
+        *,
+        space: Space,
+        layout: Layout = "cthw",
+        format: Format = "rgb8",
+        jpeg_quality: int = 0,
+        model: str = "",
+        frames_per_second: float = 0,
+        first_latent: int = 0,
+        first_wanted_latent: int = 0,
+        resume_seconds: float = 60,
+        buffer_bytes: int = 512 << 20,
+    ) -> None:
+        """Begins to open the stream; entering it waits for a replica to accept.
+
+        Args:
+            server: Replicas, or their addresses.
+            shape: One latent's channels, height and width.
+            space: "normalized" as a diffusion model gives latents, "raw" as a VAE takes them.
+            layout: The order of the axes of what `send` gets.
+            format: What `Frame.data` holds.
+            jpeg_quality: From 1 to 100, or 0 for the server's default.
+            model: Its name, if the server has several.
+            frames_per_second: The rate to reserve; 0 for an offline job.
+            first_latent: The index within the clip of the first latent that will be sent.
+            first_wanted_latent: The latents before this one only rebuild the decoder's state.
+            resume_seconds: How long to look for a replica after losing one; 0 fails at once.
+            buffer_bytes: Decoding pauses while more than this of frames waits to be read.
+        """
+        if len(shape) != 3:
+            raise InvalidArgumentError(
+                f"shape is {list(shape)}; give one latent's channels, height and width"
+            )
+        axes_of(layout)
+        channels, height, width = (_unsigned("a side of shape", side, 32) for side in shape)
+        opening = wire.Open(
+            model=model,
+            channels=channels,
+            height=height,
+            width=width,
+            space=_choice("space", space, wire.LatentSpace),
+            format=_choice("format", format, wire.PixelFormat),
+            frames_per_second=float(frames_per_second),
+            first_latent=_unsigned("first_latent", first_latent, 64),
+            first_wanted_latent=_unsigned("first_wanted_latent", first_wanted_latent, 64),
+            jpeg_quality=_unsigned("jpeg_quality", jpeg_quality, 32),
+        )
+        self._shape = (channels, height, width)
+        self._layout = layout
+        buffer_bytes = _unsigned("buffer_bytes", buffer_bytes, 64)
+        self._session = Session(as_replicas(server), opening, resume_seconds, buffer_bytes)
+        # A forgotten stream would hold a server's memory until it expired.
+        weakref.finalize(self, self._session.cancel)
+
+    @property
+    def opened(self) -> wire.Opened:
+        """The first replica's answer: the model and the size of the frames."""
+        if not self._session.opened:
+            raise FailedPreconditionError("the stream is not open; enter it with `with` first")
+        return self._session.opened
+
+    @property
+    def address(self) -> str:
+        """The replica that accepted the stream last."""
+        return self._session.address
+
+    def send(self, latents: Latents) -> None:
+        """Queues a copy of the next latents, and returns without waiting for the server.
+
+        They are a numpy array or a torch tensor on any device, in any floating-point type.
+        """
+        self._session.send(*split_latents(latents, self._layout, self._shape))
+
+    def reset(self) -> None:
+        """Starts another clip of the same size after the latents sent so far."""
+        self._session.reset()
+
+    def end(self) -> None:
+        """Says that nothing more will be sent, so that iteration stops after the last frame."""
+        self._session.end()
+
+    def ready(self) -> Iterator[Frame]:
+        """The frames that have arrived. It never waits."""
+        while frame := self._session.take():
+            yield frame
+
+    def close(self) -> None:
+        """Frees the server's session, and drops any frames that were not read."""
+        self._session.cancel()
+
+
+class Stream(_Stream):
+    """One decoding session, which moves to another replica if it loses its own.
+
+    Each frame arrives once and in order. An error is raised after the frames that came before it.
+    One thread may send while another reads.
+    """
+
+    def __enter__(self) -> "Stream":
+        try:
+            self._until(self._session.is_answered)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Every frame, until `end` has been called and the last has come."""
+        return self._frames(_UNTIL_THE_END)
+
+    def frames(self, behind: int = 0) -> Iterator[Frame]:
+        """Frames, until at most `behind` of the latents sent so far are still to be decoded."""
+        return self._frames(_unsigned("behind", behind, 64))
+
+    def _frames(self, behind: int) -> Iterator[Frame]:
+        while True:
+            self._until(lambda: self._session.can_take(behind))
+            if not (frame := self._session.take()):
+                return
+            yield frame
+
+    def _until(self, holds: Callable[[], bool]) -> None:
+        with self._session.lock:
+            self._session.lock.wait_for(holds)
+
+
+class AsyncStream(_Stream):
+    """A Stream for `async with` and `async for`. Its other methods never wait for the server."""
+
+    async def __aenter__(self) -> "AsyncStream":
+        try:
+            await self._until(self._session.is_answered)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def __aiter__(self) -> AsyncIterator[Frame]:
+        """Every frame, until `end` has been called and the last has come."""
+        return self._frames(_UNTIL_THE_END)
+
+    def frames(self, behind: int = 0) -> AsyncIterator[Frame]:
+        """Frames, until at most `behind` of the latents sent so far are still to be decoded."""
+        return self._frames(_unsigned("behind", behind, 64))
+
+    async def _frames(self, behind: int) -> AsyncIterator[Frame]:
+        while True:
+            await self._until(lambda: self._session.can_take(behind))
+            if not (frame := self._session.take()):
+                return
+            yield frame
+
+    async def _until(self, holds: Callable[[], bool]) -> None:
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(changed.set)
+
+        with self._session.lock:
+            self._session.listeners.add(wake)
+        try:
+            while not holds():
+                await changed.wait()
+                changed.clear()
+        finally:
+            with self._session.lock:
+                self._session.listeners.remove(wake)
