@@ -2,9 +2,11 @@
 """Check vaestream servers against diffusers in fp32, over real sockets.
 
 Starts one server for each OPERATORS:PRECISION. Exits with 1 unless fp32 is within 1e-4 and the
-worst frame reaches 60 dB in fp16 and 48 dB in bf16. A pair given twice must give the same bytes.
+worst frame reaches 60 dB in fp16, 48 dB in bf16 and 40 dB in int8. A pair given twice must give the
+same bytes.
 
-Needs torch, diffusers >= 0.38, grpcio and protobuf.
+Needs torch, diffusers >= 0.38 and the vaestream package: `pip install .`, or client/python on
+PYTHONPATH.
 Example: compare.py --binary bazel-bin/vaestream --size 832x480 cuda:fp16 cuda:fp16 cuda:bf16
 """
 
@@ -13,34 +15,35 @@ import contextlib
 import hashlib
 import json
 import re
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+import vaestream
 import wan
-from server import Protocol, Server, ServerError
+from server import Server, ServerError
+from vaestream.dropins.published import CONFIGS
 
-ROOT = Path(__file__).resolve().parents[2]
 LARGEST_FP32_ERROR = 1e-4
-LEAST_DECIBELS = {"fp16": 60, "bf16": 48}
+LEAST_DECIBELS = {"fp16": 60, "bf16": 48, "int8": 40}
 
 Floats = NDArray[np.float32]
 
 
 def parse_size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text)
-    if not match or int(match[1]) % 8 or int(match[2]) % 8:
-        raise argparse.ArgumentTypeError(f"{text} is not WIDTHxHEIGHT in multiples of 8")
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text} is not WIDTHxHEIGHT")
     return int(match[1]), int(match[2])
 
 
 def parse_pair(text: str) -> str:
-    if not re.fullmatch(r"\w+:(fp32|fp16|bf16)", text):
-        raise argparse.ArgumentTypeError(f"{text} is not OPERATORS:fp32, :fp16 or :bf16")
+    if not re.fullmatch(r"\w+:(fp32|fp16|bf16|int8)", text):
+        raise argparse.ArgumentTypeError(f"{text} is not OPERATORS:fp32, :fp16, :bf16 or :int8")
     return text
 
 
@@ -49,36 +52,36 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("pairs", nargs="+", type=parse_pair, metavar="OPERATORS:PRECISION")
     add("--binary", type=Path, required=True, help="the vaestream program")
-    add("--model", type=Path, help="a diffusers folder (default: full-size Wan 2.1, seeded)")
+    add("--model", default="wan2.1", help="a diffusers folder; wan2.1 or wan2.2, full-size, seeded")
     add("--latents", type=Path, action="append", default=[], help="normalized [1,C,T,H,W] .npy")
     add("--size", type=parse_size, action="append", default=[], help="seeded latents for WxH")
     add("--count", type=int, default=4, help="how many latents a seeded clip has")
-    add(
-        "--descriptors",
-        type=Path,
-        help="decoder.proto as a FileDescriptorSet (default: compile it)",
-    )
-    add("--timeout", type=float, default=300, help="seconds for a server's start, and for a clip")
+    add("--timeout", type=float, default=300, help="seconds for a server's start")
     args = parser.parse_args()
     if not args.latents and not args.size:
         parser.error("give --latents or --size, each as often as you like")
     return args
 
 
-def compile_descriptors(out: Path) -> Path:
-    libs = subprocess.check_output([ROOT / "tools/environment", "libs"], text=True).strip()
-    protoc = [f"{libs}/bin/protoc", f"--descriptor_set_out={out}", "vaestream/v1/decoder.proto"]
-    subprocess.run(protoc, cwd=ROOT / "proto", check=True)
-    return out
-
-
 def make_clips(args: argparse.Namespace, model: Path) -> dict[str, Floats]:
     clips = {path.name: np.load(path).astype(np.float32) for path in args.latents}
-    channels = json.loads((model / "config.json").read_text())["z_dim"]
+    config = json.loads((model / "config.json").read_text())
+    stride = 8 * (config.get("patch_size") or 1)
     for width, height in args.size:
-        shape = (1, channels, args.count, height // 8, width // 8)
+        if width % stride or height % stride:
+            raise SystemExit(f"--size is {width}x{height}; this model needs multiples of {stride}")
+        shape = (1, config["z_dim"], args.count, height // stride, width // stride)
         clips[f"{width}x{height}"] = np.random.default_rng(0).standard_normal(shape, np.float32)
     return clips
+
+
+def decode(server: Server, latents: torch.Tensor) -> tuple[str, Floats]:
+    """Normalized [1, C, T, H, W] to the server's OPERATORS:PRECISION and [T, H, W, 3]."""
+    model = vaestream.Replicas(server.address).model()
+    frames = vaestream.decode(
+        server.address, latents, space="normalized", format="float32", resume_seconds=0
+    )
+    return f"{model.operator_set}:{model.precision}", frames[0]
 
 
 def judge(pair: str, ran: str, frames: Floats, expected: Floats, first: Floats) -> tuple[bool, str]:
@@ -105,7 +108,8 @@ def compare(args: argparse.Namespace, model: Path, servers: list[Server]) -> boo
     """Prints a line for each clip and server, and returns whether all passed."""
     reference, pool, passed = wan.Reference(model), ThreadPoolExecutor(len(servers)), True
     for name, latents in make_clips(args, model).items():
-        results = [pool.submit(server.decode, latents) for server in servers]
+        tensor = torch.from_numpy(latents).to(reference.device)  # As a generator holds them.
+        results = [pool.submit(decode, server, tensor) for server in servers]
         expected = reference.decode(latents)
         print(
             f"{name}: {len(expected)} frames from diffusers on {reference.device}, "
@@ -117,7 +121,7 @@ def compare(args: argparse.Namespace, model: Path, servers: list[Server]) -> boo
             try:
                 ran, frames = result.result()
                 ok, text = judge(pair, ran, frames, expected, firsts.setdefault(pair, frames))
-            except ServerError as error:
+            except (ServerError, vaestream.Error) as error:
                 ok, text = False, str(error)
             print(f"{'ok  ' if ok else 'FAIL'} {name} {pair:9} {text}", flush=True)
             passed &= ok
@@ -127,19 +131,15 @@ def compare(args: argparse.Namespace, model: Path, servers: list[Server]) -> boo
 def main() -> int:
     args = parse_arguments()
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        descriptors = args.descriptors or compile_descriptors(scratch / "decoder.pb")
-        protocol = Protocol.from_descriptors(descriptors.read_bytes())
-        model = args.model or scratch / "seeded"
-        if not args.model:
-            wan.write_seeded(model)
+        model = Path(args.model)
+        if args.model in CONFIGS:
+            model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "seeded"
+            wan.write_seeded(model, CONFIGS[args.model])
         servers = []
         for pair in args.pairs:
             operators, precision = pair.split(":")
             options = ["--model", model, "--operators", operators, "--precision", precision]
-            server = Server([args.binary.absolute(), "serve", *options], protocol, args.timeout)
-            stack.callback(server.stop)
-            servers.append(server)
+            servers.append(stack.enter_context(Server(args.binary, options, args.timeout)))
         return 0 if compare(args, model, servers) else 1
 
 

@@ -1,6 +1,7 @@
-"""diffusers' Wan decoder in plain fp32, and a full-size model with seeded weights."""
+"""diffusers' Wan decoder in plain fp32, and models with seeded weights."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +19,10 @@ def _decoder_weights(vae: nn.Module) -> dict[str, Tensor]:
     return {name: value for name, value in vae.state_dict().items() if name.startswith(prefixes)}
 
 
-def write_seeded(folder: Path) -> None:
-    """Wan 2.1 with weights under which every tensor matters and few pixels are clamped."""
+def write_seeded(folder: Path, config: dict[str, Any]) -> None:
+    """A decoder with weights under which every tensor matters and few pixels are clamped."""
     with torch.device("meta"):
-        vae = AutoencoderKLWan()
+        vae = AutoencoderKLWan(**config)
     generator = torch.Generator().manual_seed(0)
     weights = {}
     for name, like in _decoder_weights(vae).items():
@@ -48,14 +49,14 @@ class Reference:
         vae = AutoencoderKLWan.from_config(AutoencoderKLWan.load_config(folder))
         stored = load_file(folder / WEIGHTS)
         vae.load_state_dict({name: stored[name] for name in _decoder_weights(vae)}, strict=False)
-        self._vae = vae.eval().to(self.device)
+        self.vae = vae.eval().to(self.device)
 
     def decode(self, latents: NDArray[np.float32]) -> NDArray[np.float32]:
         """Normalized [1, C, T, H, W] to frames [T, H, W, 3]."""
-        config = self._vae.config
+        config = self.vae.config
         mean, std = torch.tensor([config.latents_mean, config.latents_std]).view(2, -1, 1, 1, 1)
         raw = (torch.from_numpy(latents) * std + mean).to(self.device)
         with torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
-            frames = self._vae.decode(raw).sample[0].movedim(0, -1).contiguous().cpu()
+            frames = self.vae.decode(raw).sample[0].movedim(0, -1).contiguous().cpu()
         torch.cuda.empty_cache()  # The servers share the card.
         return np.asarray(frames.numpy(), np.float32)
