@@ -1,0 +1,128 @@
+"""Real pipelines give, with RemoteVAE, the frames that they give with their own VAE."""
+
+import gc
+import weakref
+from types import SimpleNamespace
+
+import accelerate
+import numpy as np
+import pytest
+import torch
+from diffusers import WanImageToVideoPipeline, WanPipeline
+from PIL import Image
+
+import vaestream
+import wan
+from pipelines import settings, tiny_pipeline
+from support import DEMO, serve
+from vaestream.dropins.published import CONFIGS
+
+
+@pytest.fixture(scope="module", params=["wan2.1"])
+def served(request, tmp_path_factory):
+    """The demo model, whose statistics are its own, and a narrow Wan 2.2 with the published."""
+    folder, is_ti2v = DEMO / "model", request.param == "wan2.2"
+    if is_ti2v:
+        folder = tmp_path_factory.mktemp("wan22")
+        wan.write_seeded(folder, {**CONFIGS["wan2.2"], "base_dim": 4, "decoder_base_dim": 8})
+    with serve(model=folder) as server:
+        yield SimpleNamespace(address=server.address, folder=folder, is_ti2v=is_ti2v)
+
+
+@pytest.fixture
+def pipe(served):
+    vae = wan.Reference(served.folder).vae
+    return tiny_pipeline(WanPipeline, vae, expand_timesteps=served.is_ti2v)
+
+
+def generate(pipe, prompt="cat walks", **options):
+    frames = pipe(prompt=prompt, **settings(), **options).frames
+    assert frames.shape[1:] == (9, 32, 64, 3)
+    assert frames.std() > 0.05
+    return frames
+
+
+def enable_offload(pipe, kind):
+    if kind == "model":
+        pipe.enable_model_cpu_offload(device="cpu")
+    else:  # What enable_sequential_cpu_offload does to each part; it fails with no accelerator.
+        accelerate.cpu_offload(pipe.vae, torch.device("cpu"))
+
+
+def assert_same(frames, expected):
+    np.testing.assert_allclose(frames, expected, atol=5e-5, rtol=0)  # 1e-4 of [-1, 1].
+
+
+@pytest.mark.parametrize("keep_local", [False, True])
+def test_text_to_video_with_a_batch_of_two(pipe, served, keep_local):
+    expected = generate(pipe, ["cat walks", "dog"])
+    assert np.abs(expected[0] - expected[1]).max() > 0.1
+    decoder = weakref.ref(pipe.vae.decoder)
+    pipe.vae = vaestream.RemoteVAE(served.address, pipe.vae if keep_local else None)
+    gc.collect()
+    assert decoder() is None
+    assert_same(generate(pipe.to("cpu"), ["cat walks", "dog"]), expected)
+
+
+def test_passed_as_vae(pipe, served, tmp_path):
+    pipe.save_pretrained(tmp_path)
+    vae = vaestream.RemoteVAE(served.address)
+    assert_same(generate(WanPipeline.from_pretrained(tmp_path, vae=vae)), generate(pipe))
+    assert_same(generate(WanPipeline.from_pipe(pipe, vae=vae)), generate(pipe))
+    with pytest.raises(vaestream.FailedPreconditionError, match="no decoder to save"):
+        vae.save_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("offload", [None, "model", "sequential"])
+def test_image_to_video_keeps_its_encoder(served, offload):
+    vae = wan.Reference(served.folder).vae
+    # Wan 2.1's transformer also takes a mask and the image's latents.
+    extra = 0 if served.is_ti2v else 20
+    pipe = tiny_pipeline(WanImageToVideoPipeline, vae, extra, expand_timesteps=served.is_ti2v)
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 64, 3), np.uint8))
+    expected = generate(pipe, image=image)
+    pipe.vae = vaestream.RemoteVAE(served.address)
+    with pytest.raises(vaestream.FailedPreconditionError, match=r"RemoteVAE\(server, vae\)"):
+        generate(pipe, image=image)
+    pipe.vae = vaestream.RemoteVAE(served.address, vae)
+    if offload:
+        enable_offload(pipe, offload)
+    assert_same(generate(pipe, image=image), expected)
+
+
+@pytest.mark.parametrize("offload", ["model", "sequential"])
+def test_offloading_with_no_local_vae(pipe, served, offload):
+    expected = generate(pipe)
+    pipe.vae = vaestream.RemoteVAE(served.address)
+    enable_offload(pipe, offload)
+    assert_same(generate(pipe), expected)
+
+
+@pytest.mark.parametrize("keep_local", [False, True])
+def test_it_follows_the_pipelines_type_and_device(pipe, served, keep_local):
+    local = pipe.vae
+    pipe.vae = vaestream.RemoteVAE(served.address, local if keep_local else None)
+    for name in ("z_dim", "scale_factor_spatial", "scale_factor_temporal", "temperal_downsample"):
+        assert pipe.vae.config[name] == local.config[name]
+    pipe.vae.enable_tiling()
+    assert pipe.to(torch.bfloat16).vae.dtype == torch.bfloat16
+    assert generate(pipe).shape == (1, 9, 32, 64, 3)
+    assert pipe.to("meta").vae.device.type == "meta"
+
+
+def test_decode_takes_raw_latents(pipe, served):
+    z = torch.randn(1, pipe.vae.config.z_dim, 2, 3, 2)
+    with torch.no_grad():
+        expected = pipe.vae.decode(z).sample
+    for local in [pipe.vae, None] if served.is_ti2v else [pipe.vae]:
+        vae = vaestream.RemoteVAE(served.address, local)
+        torch.testing.assert_close(vae.decode(z).sample, expected, atol=1e-4, rtol=0)
+        assert vae.decode(z.bfloat16(), return_dict=False)[0].dtype == torch.bfloat16
+
+
+def test_the_wrong_vae_is_refused(served):
+    other = SimpleNamespace(config=SimpleNamespace(z_dim=16 if served.is_ti2v else 48))
+    with pytest.raises(ValueError, match=r"the local VAE has \d+ latent channels.*wan2\.[12]"):
+        vaestream.RemoteVAE(served.address, other)
+    with pytest.raises(ValueError, match="channels"):
+        vaestream.RemoteVAE(served.address).decode(torch.zeros(1, other.config.z_dim, 1, 2, 2))

@@ -1,0 +1,37 @@
+"""Runs the examples of docs/python.md, in their order."""
+
+import re
+import shutil
+
+import numpy as np
+import torch
+from diffusers import WanPipeline
+
+import wan
+from pipelines import settings, tiny_pipeline
+from support import DEMO, DEMO_LATENTS, ROOT
+
+
+def test_examples(server, secure_server, secrets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    latents = DEMO_LATENTS[:, :2]
+    np.save("latents.npy", latents[None])
+    shutil.copytree(secrets, ".", dirs_exist_ok=True)
+    vae = wan.Reference(DEMO / "model").vae
+    tiny_pipeline(WanPipeline, vae).save_pretrained("Wan2.1-T2V-1.3B-Diffusers")
+    shown = []
+    names = {
+        "denoise": lambda: torch.from_numpy(latents).split(1, dim=1),
+        "show": shown.append,
+        "settings": settings(),
+    }
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    videos = []
+    for example in examples:
+        example = re.sub(r"gpu-\w:50051", secure_server.address, example)
+        exec(example.replace("127.0.0.1:50051", server.address), names)
+        videos += [tuple(names.pop("video").shape)] if "video" in names else []
+    assert videos == [(9, 32, 64, 3), (9, 32, 64, 3), (3, 5, 192, 320), (1, 4, 3, 192, 320)]
+    expected = (np.load(DEMO / "frames.npy")[:5] + 1) * 127.5
+    for frames in (names["frames"], shown[:5], shown[5:]):
+        np.testing.assert_allclose(np.array(frames)[:, ::5, ::5], expected, atol=0.52)

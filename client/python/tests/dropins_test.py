@@ -1,0 +1,130 @@
+"""Tensors, and the drop-ins besides diffusers', against diffusers' decode."""
+
+import importlib.util
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import compare
+import vaestream
+import wan
+from support import BINARY, DEMO, ROOT, seeded, serve
+
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return wan.Reference(DEMO / "model")
+
+
+@pytest.fixture(scope="module")
+def clips(reference):
+    """Normalized [2, C, T, H, W] that bfloat16 holds exactly, and their [2, T, H, W, 3]."""
+    latents = torch.from_numpy(np.stack([seeded(6, seed=seed) for seed in (1, 2)]))
+    latents = latents.bfloat16().float()
+    return latents, torch.from_numpy(np.stack([reference.decode(z[None].numpy()) for z in latents]))
+
+
+def assert_close(actual, expected, error=1e-4):
+    torch.testing.assert_close(actual, expected, atol=error, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
+def test_tensors_of_any_type_and_strides(server, clips, dtype, device):
+    latents = clips[0].to(device, dtype).requires_grad_().transpose(1, 2)
+    options = {"space": "normalized", "layout": "tchw", "format": "float32"}
+    assert_close(torch.from_numpy(vaestream.decode(server.address, latents, **options)), clips[1])
+
+
+@pytest.mark.parametrize(("format", "error"), [(None, 1e-4), ("float16", 1e-3), ("rgb8", 4.1e-3)])
+def test_wan_decodes_a_list(server, clips, format, error):
+    vae = vaestream.RemoteWanVAE(server.address, format=format)
+    assert vae.model.z_dim == 16
+    first, second = vae.decode([clips[0][0], clips[0][1, :, :2]])
+    assert_close(first, clips[1][0].permute(3, 0, 1, 2), error)
+    assert_close(second, clips[1][1, :5].permute(3, 0, 1, 2), error)
+
+
+def test_self_forcing_decodes_a_batch(server, clips):
+    vae = vaestream.RemoteSelfForcingVAE(server.address).to(torch.bfloat16).requires_grad_(False)
+    frames = vae.decode_to_pixel(clips[0].transpose(1, 2).bfloat16())
+    assert_close(frames, clips[1].permute(0, 1, 4, 2, 3))
+
+
+def test_self_forcing_keeps_its_cache_until_it_is_cleared(server, clips):
+    vae = vaestream.RemoteSelfForcingVAE(server.address)
+    latents, expected = clips[0].transpose(1, 2).bfloat16(), clips[1].permute(0, 1, 4, 2, 3)
+    with pytest.raises(ValueError, match=r"use_cache needs \[1,T,C,H,W\]"):
+        vae.decode_to_pixel(latents, use_cache=True)
+    with pytest.raises(ValueError, match="channels"):
+        vae.decode_to_pixel(clips[0][:1], use_cache=True)
+    for clear in (vae.model.clear_cache, lambda: vae.decode_to_pixel(latents[:, :1])):
+        for i in (0, 1):
+            blocks = [vae.decode_to_pixel(z, use_cache=True) for z in latents[[i]].split(3, dim=1)]
+            assert [block.shape[1] for block in blocks] == [9, 12]
+            assert_close(torch.cat(blocks, dim=1), expected[[i]])
+            clear()
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("RemoteWanVAE", "encode"), ("RemoteSelfForcingVAE", "encode_to_latent")]
+)
+def test_encoding_is_the_local_vaes(server, name, method):
+    kind, local = getattr(vaestream, name), SimpleNamespace(**{method: torch.neg})
+    assert getattr(kind(server.address, local), method)(torch.tensor(2)) == -2
+    with pytest.raises(vaestream.FailedPreconditionError, match=name):
+        getattr(kind(server.address), method)(torch.tensor(2))
+
+
+@pytest.fixture(scope="module")
+def node():
+    """Loaded from the repository's top by path, as ComfyUI loads a folder of custom_nodes."""
+    spec = importlib.util.spec_from_file_location("custom_nodes/vaestream", ROOT / "__init__.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    ((name, kind),) = module.NODE_CLASS_MAPPINGS.items()
+    assert name in module.NODE_DISPLAY_NAME_MAPPINGS
+    assert kind.RETURN_TYPES == ("IMAGE",)
+    inputs = kind.INPUT_TYPES()["required"]
+    defaults = {name: spec[1]["default"] for name, spec in inputs.items() if spec[0] != "LATENT"}
+
+    def execute(latents, **widgets):
+        (images,) = getattr(kind(), kind.FUNCTION)(
+            samples={"samples": latents}, **defaults | widgets
+        )
+        return images
+
+    return execute
+
+
+def test_comfyui_takes_raw_latents_and_gives_images(server, node, clips, reference):
+    config = reference.vae.config
+    mean, std = torch.tensor([config.latents_mean, config.latents_std]).view(2, -1, 1, 1, 1)
+    raw, expected = clips[0] * std + mean, (clips[1] + 1) / 2
+    with torch.inference_mode():
+        assert_close(node(raw, server=server.address), expected.flatten(0, 1))
+        assert_close(node(raw[:, :, 0], server=server.address), expected[:, 0])
+
+
+def test_comfyui_shows_credentials_only_to_its_own_server(node, secrets, monkeypatch):
+    with serve("--token-file", secrets / "token") as server:
+        monkeypatch.setenv("VAESTREAM_SERVER", server.address)
+        monkeypatch.setenv("VAESTREAM_TOKEN_FILE", str(secrets / "token"))
+        assert node(torch.zeros(1, 16, 1, 2, 3)).shape == (1, 16, 24, 3)
+        with pytest.raises(Exception, match="token") as raised:
+            node(torch.zeros(1, 16, 1, 2, 3), server=server.address)
+        assert raised.value.code == "UNAUTHENTICATED"
+
+
+def test_the_comparison_with_diffusers_passes_and_can_fail(monkeypatch, capsys):
+    options = ["--binary", str(BINARY), "--model", str(DEMO / "model"), "--size", "24x16"]
+    monkeypatch.setattr(sys, "argv", ["compare.py", *options, "cpu:fp32"])
+    assert compare.main() == 0
+    monkeypatch.setattr(compare, "LARGEST_FP32_ERROR", 0)
+    assert compare.main() == 1
+    assert "FAIL 24x16 cpu:fp32" in capsys.readouterr().out

@@ -1,0 +1,43 @@
+"""What tests run and read besides the build's own outputs."""
+
+def _environment(ctx):
+    spec = "tools/env/{}.yml".format(ctx.name)
+    ctx.watch(ctx.workspace_root.get_child(spec))
+    ctx.getenv("VAESTREAM_CACHE")
+    ctx.report_progress("Installing " + spec)
+    result = ctx.execute([ctx.workspace_root.get_child("tools/environment"), ctx.name], timeout = 1800)
+    if result.return_code:
+        fail(result.stderr)
+    prefix = result.stdout.strip()
+
+    # So that an environment that was deleted is installed again.
+    ctx.watch(prefix + "/.complete")
+    for name in ctx.attr.programs:
+        ctx.symlink(prefix + "/bin/" + name, name)
+    ctx.file("BUILD.bazel", """\
+exports_files({0})
+filegroup(name = "{1}", srcs = {0}, visibility = ["//visibility:public"])
+""".format(ctx.attr.programs, ctx.name))
+
+environment_repository = repository_rule(
+    _environment,
+    attrs = {"programs": attr.string_list()},
+    doc = "Programs of tools/env/NAME.yml, installed only when a target that needs them is built.",
+)
+
+def _checkout(ctx):
+    for path in ctx.attr.paths:
+        ctx.symlink(ctx.workspace_root.get_child(path), path)
+    ctx.file("BUILD.bazel", """\
+filegroup(
+    name = "checkout",
+    srcs = glob(["**"], exclude = ["**/__pycache__/**"]),
+    visibility = ["//visibility:public"],
+)
+""")
+
+checkout_repository = repository_rule(
+    _checkout,
+    attrs = {"paths": attr.string_list()},
+    doc = "Files and folders from across this repository, laid out as a user's checkout has them.",
+)
