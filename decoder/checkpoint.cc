@@ -1,89 +1,96 @@
 #include "decoder/checkpoint.h"
 
-#include <openssl/evp.h>
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <filesystem>
-#include <memory>
 #include <span>
+#include <utility>
 
-#include "absl/log/check.h"
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "formats/json.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "decoder/checkpoint_files.h"
+#include "decoder/checkpoint_names.h"
+#include "decoder/hasher.h"
 #include "formats/mapped_file.h"
-#include "formats/safetensors.h"
 
 namespace vaestream {
 namespace {
 
-namespace fs = std::filesystem;
-using nlohmann::json;
-
-constexpr char kWeightsFile[] = "diffusion_pytorch_model.safetensors";
-
-bool AllFinite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+absl::Status AddTensor(const std::string& name, const Array& array, Tensor& tensor) {
+  if (!array.dtype) {
+    return absl::InvalidArgumentError(absl::StrCat("tensor ", Quoted(name), " is ",
+                                                   Quoted(array.type_name),
+                                                   "; it must be fp32, fp16 or bf16"));
+  }
+  tensor = {array.shape, array.Floats()};
+  if (AllFinite(tensor.values)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("tensor ", Quoted(name), " holds NaN or infinity; the file is corrupt"));
 }
 
-absl::Status ReadTensors(std::string_view file, Checkpoint& checkpoint) {
-  ASSIGN_OR_RETURN(const NamedArrays arrays, ParseSafetensors(file));
-  for (const auto& [name, array] : arrays) {
-    if (!name.starts_with("decoder.") && !name.starts_with("post_quant_conv.")) continue;
-    if (!array.dtype) {
-      return absl::InvalidArgumentError(absl::StrCat("tensor ", Quoted(name), " is ",
-                                                     Quoted(array.type_name),
-                                                     "; it must be F32, F16 or BF16"));
+absl::Status ReadTensors(Checkpoint& checkpoint) {
+  CheckpointOrigin& origin = checkpoint.origin;
+  std::vector<MappedFile> files;
+  NamedArrays arrays;
+  std::map<std::string, std::string_view> path_of;
+  for (const std::string& path : origin.weights) {
+    ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
+    const std::string_view bytes = files.emplace_back(std::move(file)).bytes();
+    if (bytes.empty() && path.ends_with(".safetensors")) {  // No content can tell its format.
+      RETURN_IF_ERROR(ParseSafetensors(bytes).status()).SetPrepend() << path << ": ";
     }
-    const Tensor& tensor = checkpoint.tensors[name] = {array.shape, array.Floats()};
-    if (!AllFinite(tensor.values)) {
+    ASSIGN_OR_RETURN(ArrayFile parsed, ParseArrayFile(bytes, MayBeDecoders),
+                     _.SetPrepend() << path << ": ");
+    origin.container = parsed.container;
+    for (const auto& [name, array] : parsed.arrays) {
+      if (path_of.emplace(name, path).second) continue;
       return absl::InvalidArgumentError(
-          absl::StrCat("tensor ", Quoted(name), " holds NaN or infinity; the file is corrupt"));
+          absl::StrCat(path, ": tensor ", Quoted(name), " is also in ", path_of[name]));
     }
+    arrays.merge(parsed.arrays);
+  }
+  ASSIGN_OR_RETURN(const Renames renames, FindDecoder(arrays, origin),
+                   _.SetPrepend() << origin.weights.front() << ": ");
+  for (const auto& [name, spelling] : renames) {
+    // Each is dropped once converted, since a torch.save file's arrays are copies.
+    const Array array = std::move(arrays.extract(spelling).mapped());
+    RETURN_IF_ERROR(AddTensor(spelling, array, checkpoint.tensors[name])).SetPrepend()
+        << path_of[spelling] << ": ";
+    origin.types.emplace(array.type_name.find("8_") == std::string::npos ? Name(*array.dtype)
+                                                                         : "fp8");
   }
   return absl::OkStatus();
 }
 
-// The value at `key` if it is there, and an error if it is not `what` it must be.
-template <typename T>
-absl::StatusOr<std::optional<T>> Field(const json& config, const char* key, std::string_view what) {
-  if (!config.contains(key) || config[key].is_null()) return std::nullopt;
-  try {
-    return config[key].get<T>();
-  } catch (const json::exception&) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(key, " must be ", what, ", not ", Quoted(config[key].dump())));
+// Fills in what no config.json has said, from the published models.
+absl::Status AssumePublished(Checkpoint& checkpoint) {
+  const CheckpointOrigin& origin = checkpoint.origin;
+  const auto has_stage = [&](int stage) {
+    return checkpoint.tensors.contains(
+        absl::StrCat("decoder.up_blocks.", stage, ".resnets.0.conv1.weight"));
+  };
+  // Else a file that lacks a time_conv would load, and give half the frames.
+  if (origin.config.empty() && has_stage(3) && !has_stage(4)) {
+    checkpoint.stage_doubles_time = {true, true, false};
   }
-}
-
-absl::Status ReadConfig(std::string_view file, Checkpoint& checkpoint) {
-  ASSIGN_OR_RETURN(const json config, ParseJsonObject(file));
-  ASSIGN_OR_RETURN(const auto type, Field<std::string>(config, "_class_name", "a string"));
-  if (type && type != "AutoencoderKLWan") {
-    return absl::InvalidArgumentError(
-        absl::StrCat("this is a ", Quoted(*type), ", not an AutoencoderKLWan"));
+  // The graph's builder has the message for a first tensor that is missing or misshapen.
+  const auto first = checkpoint.tensors.find("post_quant_conv.weight");
+  if (!checkpoint.statistics.mean.empty() || first == checkpoint.tensors.end() ||
+      first->second.shape.size() < 2) {
+    return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const auto blocks, Field<int16_t>(config, "num_res_blocks", "a number"));
-  if (blocks) checkpoint.blocks_per_stage = *blocks + 1;
-  // The misspelling is in the published files. The list is the encoder's, so it is reversed.
-  ASSIGN_OR_RETURN(checkpoint.stage_doubles_time,
-                   Field<std::vector<bool>>(config, "temperal_downsample", "a list of booleans"));
-  if (auto& doubles = checkpoint.stage_doubles_time) std::reverse(doubles->begin(), doubles->end());
-
-  using Floats = std::vector<float>;
-  ASSIGN_OR_RETURN(const auto mean, Field<Floats>(config, "latents_mean", "a list of numbers"));
-  ASSIGN_OR_RETURN(const auto std, Field<Floats>(config, "latents_std", "a list of numbers"));
-  if (!mean && !std) return absl::OkStatus();
-  if (!mean || !std || mean->empty() || mean->size() != std->size() || !AllFinite(*mean) ||
-      !AllFinite(*std) || std::ranges::min(*std) <= 0) {
-    return absl::InvalidArgumentError(
-        "latents_mean and latents_std must both be given, of one length, with positive stds");
+  const int64_t channels = first->second.shape[1];
+  if (channels != 16 && channels != 48) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s: the latents have %d channels, and statistics are published only for 16 and 48; give "
+        "a diffusers folder whose config.json has latents_mean and latents_std",
+        origin.weights.front(), channels));
   }
-  checkpoint.statistics = {*mean, *std};
+  checkpoint.statistics = channels == 16 ? Wan21Statistics() : Wan22Statistics();
+  LOG_IF(WARNING, origin.naming == Naming::kDiffusers)
+      << "No config.json gives latents_mean and latents_std for " << origin.weights.front()
+      << "; using those published with Wan " << (channels == 16 ? "2.1" : "2.2");
   return absl::OkStatus();
 }
 
@@ -111,39 +118,32 @@ LatentStatistics Wan22Statistics() {
                   0.3971F, 1.06F,   0.3943F, 0.5537F, 0.5444F, 0.4089F, 0.7468F, 0.7744F}};
 }
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& folder) {
-  std::error_code ignored;
-  fs::path root = folder;
-  if (fs::exists(root / "vae" / kWeightsFile, ignored)) root /= "vae";
-  if (!fs::exists(root / kWeightsFile, ignored)) {
-    return absl::NotFoundError(absl::StrCat("no model at ", folder,
-                                            ": give a diffusers folder with ", kWeightsFile,
-                                            " in it, or synthetic:wan2.1"));
-  }
-  Checkpoint checkpoint;
-  if (const std::string path = root / "config.json"; fs::exists(path, ignored)) {
-    ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
-    RETURN_IF_ERROR(ReadConfig(file.bytes(), checkpoint)).SetPrepend() << path << ": ";
-  }
-  if (checkpoint.statistics.mean.empty()) {
-    LOG(WARNING) << root.string() << " gives no latents_mean or latents_std; using Wan 2.1's";
-    checkpoint.statistics = Wan21Statistics();
-  }
-  const std::string path = root / kWeightsFile;
-  ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
-  RETURN_IF_ERROR(ReadTensors(file.bytes(), checkpoint)).SetPrepend() << path << ": ";
+std::string CheckpointOrigin::Describe() const {
+  return absl::StrCat(Name(container),
+                      weights.size() > 1 ? absl::StrCat(" in ", weights.size(), " shards") : "",
+                      ", ", absl::StrJoin(types, " and "), ", ",
+                      naming == Naming::kDiffusers ? "diffusers'" : "Wan's original",
+                      " tensor names", prefix.empty() ? "" : " under " + Quoted(prefix),
+                      config.empty() ? ", no" : ", with", " config.json");
+}
+
+absl::Status CheckpointOrigin::Respell(const absl::Status& status) const {
+  return {status.code(), absl::StrReplaceAll(status.message(), spellings)};
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& source) {
+  ASSIGN_OR_RETURN(Checkpoint checkpoint, FindCheckpoint(source));
+  RETURN_IF_ERROR(ReadTensors(checkpoint));
+  RETURN_IF_ERROR(AssumePublished(checkpoint));
   return checkpoint;
 }
 
 std::string Digest(const Checkpoint& checkpoint) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
-                                                                        EVP_MD_CTX_free);
-  CHECK_EQ(EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr), 1);
+  Hasher hasher(EVP_sha256());
   const auto add = [&](const auto& values) {
-    const auto bytes = std::as_bytes(std::span(values));
-    const uint64_t size = bytes.size();
-    CHECK_EQ(EVP_DigestUpdate(context.get(), &size, sizeof(size)), 1);
-    CHECK_EQ(EVP_DigestUpdate(context.get(), bytes.data(), size), 1);
+    const uint64_t size = std::span(values).size_bytes();
+    hasher.Add(&size, sizeof(size));
+    hasher.Add(values.data(), size);
   };
   for (const auto& [name, tensor] : checkpoint.tensors) {
     add(name);
@@ -152,10 +152,7 @@ std::string Digest(const Checkpoint& checkpoint) {
   }
   add(checkpoint.statistics.mean);
   add(checkpoint.statistics.std);
-  std::array<unsigned char, 32> digest{};
-  CHECK_EQ(EVP_DigestFinal_ex(context.get(), digest.data(), nullptr), 1);
-  return "sha256:" +
-         absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+  return "sha256:" + std::move(hasher).Hex();
 }
 
 }  // namespace vaestream

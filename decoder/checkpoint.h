@@ -6,10 +6,12 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/array_file.h"
 
 namespace vaestream {
 
@@ -28,6 +30,27 @@ struct LatentStatistics {
 LatentStatistics Wan21Statistics();
 LatentStatistics Wan22Statistics();
 
+// Wan's own code and ComfyUI share the original names.
+enum class Naming : uint8_t { kDiffusers, kOriginal };
+
+// What a checkpoint was read from. None of it enters the digest.
+struct CheckpointOrigin {
+  std::vector<std::string> weights;  // The path of the file, or of each shard.
+  std::string config;                // The path of config.json, if one was used.
+  Container container = Container::kSafetensors;
+  Naming naming = Naming::kDiffusers;
+  std::string prefix;           // What precedes every name in the file, such as "vae.".
+  std::set<std::string> types;  // Of the stored values: "fp32", "bf16" and so on.
+  // The start of each module's names, in diffusers' spelling and in the file's.
+  std::map<std::string, std::string> spellings;
+
+  // "torch.save, fp32, Wan's original tensor names, no config.json".
+  std::string Describe() const;
+
+  // `status` with the tensors that it names spelt as in the file.
+  absl::Status Respell(const absl::Status& status) const;
+};
+
 struct Checkpoint {
   std::map<std::string, Tensor, std::less<>> tensors;  // The decoder's only.
   LatentStatistics statistics;
@@ -36,10 +59,14 @@ struct Checkpoint {
   // block's tensors are missing.
   std::optional<int> blocks_per_stage;
   std::optional<std::vector<bool>> stage_doubles_time;
+
+  CheckpointOrigin origin;
 };
 
-// Reads a diffusers folder: a VAE's own, or a pipeline's with `vae/` in it. Errors name the file.
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& folder);
+// `source` is a file of weights, a folder with a VAE in it, or a Hugging Face repository, written
+// ORG/NAME[@REVISION][:PATH], whose VAE is first fetched to the cache. docs/models.md has the
+// rules. Errors name the file.
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& source);
 
 // "sha256:" and the digest of the tensors and statistics, whatever file they came from.
 std::string Digest(const Checkpoint& checkpoint);

@@ -1,5 +1,6 @@
 #include "formats/dtype.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -77,6 +78,10 @@ void ToFloats(DType dtype, const void* bytes, std::span<float> out) {
     case DType::kFp64:
       return Load<double>(bytes, out, [](double v) { return static_cast<float>(v); });
   }
+}
+
+bool AllFinite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 void FromFloats(std::span<const float> values, DType dtype, void* bytes) {

@@ -22,6 +22,9 @@ std::string_view Name(DType dtype);
 // Reads `out.size()` little-endian values from `bytes`, which need not be aligned.
 void ToFloats(DType dtype, const void* bytes, std::span<float> out);
 
+// Whether no value is NaN or infinite.
+bool AllFinite(std::span<const float> values);
+
 // Writes `values` to `bytes`, rounding to nearest even. What is too large becomes infinite.
 void FromFloats(std::span<const float> values, DType dtype, void* bytes);
 

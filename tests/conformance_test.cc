@@ -1,21 +1,65 @@
 // Frames from a real socket against those that the reference code gave for the models in
 // $VAESTREAM_CONFORMANCE.
 #include <cstdlib>
+#include <filesystem>
 
+#include "formats/array_file.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {
 namespace {
 
-using ConformanceTest = ServerTest;
+class ConformanceTest : public ServerTest {
+ protected:
+  void SetUp() override {
+    const char* setting = std::getenv("VAESTREAM_CONFORMANCE");
+    if (setting == nullptr) GTEST_SKIP() << "VAESTREAM_CONFORMANCE is unset";
+    folder_ = setting;
+    ServerTest::SetUp();
+  }
+
+  // No clip is square, so that swapping rows and columns cannot pass.
+  void ExpectConforms(const std::filesystem::path& model, const std::string& latents, int stride) {
+    Serve(Must(LoadModel(folder_ / model)));
+    const Clip clip = Clip::FromNpy(folder_ / latents);
+    ASSERT_NE(clip.extent.height, clip.extent.width);
+    ExpectMatches(Decode(clip), clip.extent.Scaled(stride),
+                  folder_ / (model.stem() += ".frames.npy"));
+  }
+
+  std::filesystem::path folder_;
+};
 
 TEST_P(ConformanceTest, Wan21Diffusers) {
-  const char* setting = std::getenv("VAESTREAM_CONFORMANCE");
-  if (setting == nullptr) GTEST_SKIP() << "VAESTREAM_CONFORMANCE is unset";
-  const std::string folder = setting;
-  Serve(Must(LoadModel(folder + "/wan21_diffusers")));
-  const Clip clip = Clip::FromNpy(folder + "/wan21.latents.npy");
-  ExpectMatches(Decode(clip), clip.extent.Scaled(8), folder + "/wan21_diffusers.frames.npy");
+  ExpectConforms("wan21_diffusers", "wan21.latents.npy", 8);
+}
+
+TEST_P(ConformanceTest, Wan21Original) {
+  ExpectConforms("wan21_original.pth", "wan21.latents.npy", 8);
+}
+
+TEST_P(ConformanceTest, TheRecordedLatentHasTheValuesOfItsCrop) {
+  const std::filesystem::path path = folder_ / "../latents/wan21_recorded.pth";
+  if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is absent";
+  const std::string bytes = test_util::ReadFile(path);
+  const Array recorded = Must(ParseArrayFile(bytes)).arrays.at("");
+  EXPECT_EQ(recorded.dtype, DType::kBf16);
+  ASSERT_THAT(recorded.shape, testing::ElementsAre(1, 16, 16, 40, 64));
+
+  const std::vector<float> values = recorded.Floats();
+  const Clip crop = Clip::FromNpy(folder_ / "wan21.latents.npy");
+  constexpr int kTop = 10;
+  constexpr int kLeft = 20;
+  std::vector<float> cropped;
+  for (int c = 0; c < 16; ++c) {
+    for (int t = 0; t < crop.latents; ++t) {
+      for (int y = 0; y < crop.extent.height; ++y) {
+        const float* row = &values[((c * 16 + t) * 40 + kTop + y) * 64 + kLeft];
+        cropped.insert(cropped.end(), row, row + crop.extent.width);
+      }
+    }
+  }
+  EXPECT_EQ(cropped, crop.values);
 }
 
 VAESTREAM_ON_ALL_TARGETS(ConformanceTest);
