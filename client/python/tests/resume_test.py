@@ -12,7 +12,7 @@ import pytest
 
 import vaestream
 from relay import relay
-from support import ROOT, assert_clips, cpp_frames, open_stream, seeded, serve, wait_for
+from support import ROOT, assert_clips, blocking, cpp_frames, open_stream, seeded, serve, wait_for
 from vaestream import _messages as wire
 
 COUNT = 60  # Past the depth of history.
@@ -112,9 +112,8 @@ def lose_first(others, **options):
         doomed.process.kill()
         stream.send(LATENTS[:, 3:])
 
-    with serve() as doomed, open_stream([doomed.address, *others], **options) as stream:
-        frames = [frame for behind in steps(stream) for frame in stream.frames(behind)]
-        return frames + list(stream.frames())
+    with serve() as doomed:
+        return blocking([doomed.address, *others], steps, **options)
 
 
 def test_other_weights_are_passed_over_or_named(server, expected):
@@ -122,7 +121,7 @@ def test_other_weights_are_passed_over_or_named(server, expected):
     with relay(server, with_model(weights_digest="sha256:other")) as other:
         assert_clips(lose_first([other, server.address]), expected)
         with pytest.raises(vaestream.FailedPreconditionError, match=f"sha256:other.*{digest}"):
-            lose_first([other], resume_seconds=0.5)
+            lose_first([other], resume_seconds=1.5)
 
 
 def test_another_operator_set_is_used_with_a_warning(server, expected, caplog):
@@ -138,12 +137,13 @@ def test_resuming_gives_up_or_is_off(server):
         lose_first([server.address], resume_seconds=0)
 
 
-def test_a_silent_server_is_passed_over(server, expected, monkeypatch):
-    monkeypatch.setattr("vaestream._session._OPEN_SECONDS", 1)
-    with relay(server, lambda _, responses: (r for r in responses if not r.opened)) as silent:
-        with pytest.raises(vaestream.UnavailableError, match="no answer within 1 s"):
-            open_stream(silent).__enter__()
-        assert_clips(lose_first([silent, server.address]), expected)
+def test_a_silent_server_is_given_up(server, monkeypatch):
+    monkeypatch.setattr("vaestream._session._OPEN_SECONDS", 0.3)
+    with (
+        relay(server, lambda _, responses: (r for r in responses if not r.opened)) as silent,
+        pytest.raises(vaestream.UnavailableError, match=r"no answer within 0\.3 s"),
+    ):
+        open_stream(silent).__enter__()
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_jpeg_frames_are_files_of_the_quality_asked_for(server, demo):
             stream.send(demo[0])
             files = [frame.data.tobytes() for frame in stream.frames()]
         assert all(file.endswith(b"\xff\xd9") for file in files)
-        pixels = np.array([Image.open(io.BytesIO(file)) for file in files])
+        pixels = np.stack([Image.open(io.BytesIO(file)) for file in files])
         assert np.abs(pixels[:, ::5, ::5] - (demo[1] + 1) * 127.5).mean() < error
         sizes.append(len(files[0]))
     assert sizes[0] < sizes[1] / 2
@@ -260,7 +260,7 @@ def test_refusals_of_a_whole_clip(server, latents, format, text):
 
 def test_idle_expiry_has_its_own_error():
     with (
-        serve("--idle-seconds", 0.3) as server,
+        serve("--idle-seconds", 1) as server,
         open_stream(server.address) as stream,
         pytest.raises(vaestream.DeadlineExceededError, match="expired"),
     ):

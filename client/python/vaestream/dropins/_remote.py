@@ -20,6 +20,7 @@ class Remote:
         if format not in (None, "rgb8", "float16", "float32"):
             raise InvalidArgumentError(f"format is {format!r}; use 'rgb8', 'float16' or 'float32'")
         self.replicas = as_replicas(server)
+        self.name = model  # Left empty, it suits replicas that name their one model differently.
         self.model = self.replicas.model(model)
         # Twice the bytes would add nothing to what a 16-bit decoder computes.
         self.format = format or ("float32" if self.model.precision == "fp32" else "float16")
@@ -41,12 +42,7 @@ class Remote:
                 f"latents have the shape {list(latents.shape)}; give [B,{','.join(layout.upper())}]"
             )
         frames = decode(
-            self.replicas,
-            latents,
-            space=space,
-            layout=layout,
-            format=self.format,
-            model=self.model.name,
+            self.replicas, latents, space=space, layout=layout, format=self.format, model=self.name
         )
         return to_floats(frames, device)
 

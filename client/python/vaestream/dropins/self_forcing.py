@@ -29,7 +29,7 @@ class _Cache:
                 space="normalized",
                 layout="tchw",
                 format=remote.format,
-                model=remote.model.name,
+                model=remote.name,
             ).__enter__()
         self._stream.send(latent)
         frames = np.stack([frame.data for frame in self._stream.frames()])
