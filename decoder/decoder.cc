@@ -38,11 +38,14 @@ absl::StatusOr<std::unique_ptr<Decoder>> Decoder::Load(const std::string& source
 
 absl::StatusOr<std::vector<std::unique_ptr<Decoder>>> Decoder::LoadAll(
     std::span<const std::string> sources, OperatorRequest request) {
+  ASSIGN_OR_RETURN(const Resolution resolution, ResolveHere(request));
   std::vector<Model> models;
   std::vector<OpSpec> specs;
   for (const std::string& source : sources) {
-    ASSIGN_OR_RETURN(models.emplace_back(), LoadModel(source));
-    std::ranges::copy(models.back().Specs(), std::back_inserter(specs));
+    Model& model = models.emplace_back();
+    ASSIGN_OR_RETURN(model, LoadModel(source));
+    model.ChooseForms(resolution.forms);
+    std::ranges::copy(model.Specs(), std::back_inserter(specs));
   }
   ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, Backend::Create(request, specs));
   std::vector<std::unique_ptr<Decoder>> decoders;
@@ -64,6 +67,11 @@ absl::StatusOr<std::unique_ptr<Decoder>> Decoder::Create(Model model,
   decoder->first_jobs_.reserve(kLargestBatch);
   decoder->steady_jobs_.reserve(kLargestBatch);
   return decoder;
+}
+
+std::string_view Decoder::precision() const {
+  const auto takes_int8 = [](const Layer& layer) { return layer.spec.in_form == Form::kInt8; };
+  return std::ranges::any_of(layers(), takes_int8) ? "int8" : Name(backend_->dtype());
 }
 
 absl::Status Decoder::Check(const SessionOptions& options) const {
@@ -122,13 +130,13 @@ absl::StatusOr<std::unique_ptr<Decoder::Session>> Decoder::Open(const SessionOpt
   const Extent frame = options.latent.Scaled(info().spatial_stride);
   const PageNeeds pages = CountPages(model_, options.latent, backend_->dtype());
   const StepBuffers::Sizes sizes = BufferSizes(options);
-  const size_t own_bytes = TotalBytes(pages.cache) + kStepsInFlight * sizes.total();
+  const Footprint footprint = FootprintOf(options);
 
   // Refuses before anything is planned or allocated.
   const auto shared = arenas_.find(options.latent);
   const size_t peers = shared == arenas_.end() ? 0 : shared->second.use_count();
-  const bool adds_working_set = peers < MaxBatch(options.latent);
-  const size_t needed = own_bytes + (adds_working_set ? TotalBytes(pages.working) : 0);
+  const bool adds_working_set = peers < footprint.max_batch;
+  const size_t needed = footprint.own + (adds_working_set ? footprint.working : 0);
   if (device.allocated_bytes() + needed > device.memory_limit()) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "a session of %dx%d needs %.1f MiB, and %.1f of the %.1f MiB on %s are in use", frame.width,
@@ -247,6 +255,7 @@ Decoder::Session::Session(std::shared_ptr<Arena> arena, const Model& model,
                           const SessionOptions& options)
     : arena_(std::move(arena)),
       history_(model.layers.size()),
+      kept_(model.layers.size()),
       values_(model.values),
       next_latent_(options.first_latent),
       first_wanted_latent_(options.first_wanted_latent) {
@@ -283,23 +292,35 @@ Job Decoder::Session::MakeJob(const Layer& layer, int index, const StepBuffers& 
   handles(values_[layer.input], fresh);
 
   const OpShape out = OutputShape(spec, layer.InputShape(arena_->plan->latent, at_first_latent()));
-  const size_t page_bytes = FrameBytes(out.extent, spec.out_channels, dtype);
-  const auto fill = [&](ValueId value, OutputFrames& frames) {
-    if (value == kNoValue) return;
-    while (values_[value].size() < out.frames)
-      values_[value].push_back(arena_->pool.Take(page_bytes));
-    handles(values_[value], frames.data());
+  const auto fill = [&](Frames& frames, int count, auto& to, Form form = Form::kPlain) {
+    while (frames.size() < count) {
+      frames.push_back(arena_->pool.Take(FrameBytes(out.extent, spec.out_channels, dtype, form)));
+    }
+    handles(frames, to.data());
   };
   if (spec.residual) {
     handles(values_[layer.residual], job.residual.data());
     if (spec.raw) values_[layer.raw].swap(values_[layer.residual]);
   }
-  fill(layer.raw, job.raw);
-  fill(layer.normed, job.normed);
+  if (spec.raw) fill(values_[layer.raw], out.frames, job.raw);
+  if (spec.norm != Norm::kNone) {
+    fill(values_[layer.normed], PagesFor(spec.out_form, out.frames), job.normed, spec.out_form);
+  }
+  // Whatever these hold at first reaches only points that nothing reads, since this layer's reach
+  // is longer than their reader's.
+  fill(kept_[index], spec.kept(), job.kept);
+  fill(scratch_, ScratchPages(spec, out.frames), job.scratch);
   return job;
 }
 
 void Decoder::Session::Advance(const Layer& layer, int index) {
+  scratch_.clear();
+  if (layer.only_looks()) {
+    // A clip's first latent is one frame throughout: the last of those that it is spread to.
+    Frames& spread = values_[layer.raw];
+    if (at_first_latent() && !spread.empty()) spread.erase(spread.begin(), spread.end() - 1);
+    return;
+  }
   Frames& input = values_[layer.input];
   if (at_first_latent() && layer.skips_first_latent()) return values_[layer.raw].swap(input);
   if (layer.spec.residual) values_[layer.residual].clear();

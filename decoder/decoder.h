@@ -52,6 +52,7 @@ class Decoder {
   // The same for several models, which share one backend.
   static absl::StatusOr<std::vector<std::unique_ptr<Decoder>>> LoadAll(
       std::span<const std::string> sources, OperatorRequest request);
+  // `backend` must have been made for the model's specs.
   static absl::StatusOr<std::unique_ptr<Decoder>> Create(Model model,
                                                          std::shared_ptr<Backend> backend);
 
@@ -59,6 +60,8 @@ class Decoder {
   const ModelInfo& info() const { return model_.info; }
   const Backend& backend() const { return *backend_; }
   const std::vector<Layer>& layers() const { return model_.layers; }
+  // "int8" if any layer takes 8 bits, and otherwise the name of the backend's type.
+  std::string_view precision() const;
   // See ReplayWork.
   std::span<const double> replay_work() const { return replay_work_; }
   // INVALID_ARGUMENT if no session could have these options.
@@ -105,7 +108,8 @@ class Decoder {
   std::vector<Job> first_jobs_, steady_jobs_;  // Kept for their capacity.
 };
 
-// One clip's causal state: for each convolution, the pages of its last two input frames.
+// One clip's causal state: for each convolution, the pages of its last two input frames. Where
+// it reads Winograd's points, the layer that makes those keeps the frames in its place.
 class Decoder::Session {
  public:
   Session(const Session&) = delete;
@@ -142,7 +146,9 @@ class Decoder::Session {
   const std::shared_ptr<Arena> arena_;
   std::unique_ptr<PagePool::Reservation> reservation_;
   std::vector<Frames> history_;  // By layer; shorter than two near the start.
+  std::vector<Frames> kept_;     // By layer; see Job::kept.
   std::vector<Frames> values_;   // By ValueId; empty between steps.
+  Frames scratch_;               // Empty between layers.
   std::array<std::unique_ptr<StepBuffers>, kStepsInFlight> buffers_;
   int64_t next_latent_;
   int64_t first_wanted_latent_;

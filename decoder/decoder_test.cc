@@ -2,6 +2,8 @@
 // diffusers; here one way of decoding must give the bytes of another.
 #include "decoder/decoder.h"
 
+#include <functional>
+
 #include "decoder/latents.h"
 #include "decoder/synthetic.h"
 #include "kernels/seeded.h"
@@ -17,12 +19,24 @@ class DecoderTest : public TargetTest {
  protected:
   void SetUp() override {
     TargetTest::SetUp();
-    // An odd width needs padding. On a GPU, only the full width takes every kernel.
-    if (!IsSkipped()) Load(SyntheticWan21(on_gpu() ? kWan21Width : 6));
+    if (!IsSkipped()) Load(SyntheticWan21(on_gpu() ? kWan21Width : NarrowWidth()));
+  }
+
+  // An odd width needs padding, and only some of its stages can be rotated. On a GPU, only a full
+  // width takes every kernel.
+  static int NarrowWidth() { return GetParam().int8 ? 12 : 6; }
+
+  // Runs `test` on the model that is loaded, and then on Wan 2.2.
+  void ForBothVariants(const std::function<void()>& test) {
+    test();
+    Load(SyntheticWan22(on_gpu() ? 64 : 4));
+    SCOPED_TRACE("Wan 2.2");
+    test();
   }
 
   void Load(Checkpoint checkpoint) {
     Model model = Must(BuildModel(std::move(checkpoint)));
+    model.ChooseForms(GetParam().forms());
     auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
     decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
   }
@@ -30,7 +44,8 @@ class DecoderTest : public TargetTest {
   Device& device() const { return decoder_->backend().device(); }
 
   std::vector<PackedLatent> Clip(int seed, int latents) const {
-    const std::vector<float> values = SeededValues(seed, size_.pixels() * 16 * latents, 2);
+    const std::vector<float> values =
+        SeededValues(seed, size_.pixels() * decoder_->info().latent_channels * latents, 2);
     return Must(PackLatents(
         decoder_->info(), GetParam().precision,
         {.latents = latents,
@@ -76,54 +91,66 @@ TEST_P(DecoderTest, PagesFullOfNanLeaveNoTrace) {
 }
 
 TEST_P(DecoderTest, SessionsThatShareAStepGetTheirSoloBytes) {
-  constexpr int kSessions = 16;
-  constexpr int kLatents = 5;
-  if (on_gpu()) size_ = {16, 16};  // At 128x128, a shared step and a solo one tile differently.
-  ASSERT_EQ(decoder_->MaxBatch(size_), kSessions);
-  std::vector<std::vector<PackedLatent>> clips;
-  std::vector<std::unique_ptr<Decoder::Session>> sessions;
-  for (int s = 0; s < kSessions; ++s) {
-    clips.push_back(Clip(s, kLatents));
-    sessions.push_back(Open());
-  }
-  // Sessions join in different rounds, so first latents share steps with later ones.
-  std::vector<Frames> together(kSessions);
-  for (int round = 0; round < kLatents + 2; ++round) {
-    std::vector<Decoder::Step> steps;
-    std::vector<int> members;
+  ForBothVariants([&] {
+    constexpr int kSessions = 16;
+    constexpr int kLatents = 5;
+    // At 128x128, a shared step and a solo one tile differently.
+    if (on_gpu()) size_ = Extent{1, 1}.Scaled(128 / decoder_->info().spatial_stride);
+    ASSERT_EQ(decoder_->MaxBatch(size_), kSessions);
+    std::vector<std::vector<PackedLatent>> clips;
+    std::vector<std::unique_ptr<Decoder::Session>> sessions;
     for (int s = 0; s < kSessions; ++s) {
-      if (round < s % 3 || together[s].size() == kLatents) continue;
-      steps.push_back({sessions[s].get(), clips[s][together[s].size()]});
-      members.push_back(s);
+      clips.push_back(Clip(s, kLatents));
+      sessions.push_back(Open());
     }
-    ASSERT_THAT(decoder_->Run(steps), IsOk());
-    for (const int s : members)
-      together[s].emplace_back(Must(sessions[s]->buffers(0).Wait()).pixels);
-  }
-  for (int s = 0; s < kSessions; ++s) EXPECT_TRUE(together[s] == Decode(*Open(), clips[s])) << s;
+    // Sessions join in different rounds, so first latents share steps with later ones.
+    std::vector<Frames> together(kSessions);
+    for (int round = 0; round < kLatents + 2; ++round) {
+      std::vector<Decoder::Step> steps;
+      std::vector<int> members;
+      for (int s = 0; s < kSessions; ++s) {
+        if (round < s % 3 || together[s].size() == kLatents) continue;
+        steps.push_back({sessions[s].get(), clips[s][together[s].size()]});
+        members.push_back(s);
+      }
+      ASSERT_THAT(decoder_->Run(steps), IsOk());
+      for (const int s : members)
+        together[s].emplace_back(Must(sessions[s]->buffers(0).Wait()).pixels);
+    }
+    for (int s = 0; s < kSessions; ++s) EXPECT_TRUE(together[s] == Decode(*Open(), clips[s])) << s;
+  });
 }
 
 TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
-  const std::vector<PackedLatent> clip = Clip(2, 48);
-  const Frames expected = Decode(*Open(), clip);
-  for (const int wanted : {1, 2, 7, 38, 39, 45}) {
-    const int first = std::max(0, wanted - decoder_->info().history_latents);
-    Frames rebuilt = Decode(*Open(first, wanted), std::span(clip).subspan(first));
-    EXPECT_THAT(std::span(rebuilt).first(wanted - first), testing::Each(""));
-    EXPECT_TRUE(
-        std::equal(expected.begin() + wanted, expected.end(), rebuilt.begin() + wanted - first))
-        << wanted;
-  }
-  EXPECT_THAT(decoder_->Open({.latent = size_, .first_latent = 3, .first_wanted_latent = 40}),
-              Invalid("from 2 on"));
+  ForBothVariants([&] {
+    const int history = decoder_->info().history_latents;
+    const std::vector<PackedLatent> clip = Clip(2, history + 10);
+    const Frames expected = Decode(*Open(), clip);
+    // What is left in the pages must not matter.
+    const auto session = Open();
+    const PackedLatent nan(clip[0].size(), '\xff');
+    for (const int wanted : {1, 2, 7, history, history + 1, history + 7}) {
+      for (int i = 0; i < 2; ++i) Step(*session, nan).IgnoreError();
+      const int first = std::max(0, wanted - history);
+      session->Reset(first, wanted);
+      Frames rebuilt = Decode(*session, std::span(clip).subspan(first, wanted - first + 3));
+      EXPECT_THAT(std::span(rebuilt).first(wanted - first), testing::Each(""));
+      EXPECT_TRUE(std::equal(rebuilt.end() - 3, rebuilt.end(), expected.begin() + wanted))
+          << wanted;
+    }
+    EXPECT_THAT(
+        decoder_->Open({.latent = size_, .first_latent = 3, .first_wanted_latent = history + 2}),
+        Invalid("from 2 on"));
+  });
 }
 
 TEST_P(DecoderTest, LatentsReplayedTogetherRebuildTheSameBytes) {
-  const std::vector<PackedLatent> clip = Clip(2, 42);
+  const int history = decoder_->info().history_latents;
+  const std::vector<PackedLatent> clip = Clip(2, history + 4);
   const std::vector<std::string_view> views(clip.begin(), clip.end());
   const auto session = Open();
   const Frames expected = Decode(*session, clip);
-  for (const auto& [first, wanted] : {std::pair(0, 11), {2, 40}}) {
+  for (const auto& [first, wanted] : {std::pair(0, 11), {2, history + 2}}) {
     session->Reset(first, wanted);
     for (int next = first; next < wanted; next += StepBuffers::kMostLatents) {
       const int count = std::min(wanted - next, StepBuffers::kMostLatents);
@@ -166,6 +193,8 @@ TEST_P(DecoderTest, AnOpenThatDoesNotFitLeavesNothingBehind) {
 }
 
 VAESTREAM_ON_ALL_TARGETS(DecoderTest);
+VAESTREAM_ON_INT8_TARGETS(DecoderTest);
+VAESTREAM_ON_TARGETS(CpuWinograd, DecoderTest, {Target{SetId::kCpu, DType::kFp32, false, true}});
 
 }  // namespace
 }  // namespace vaestream

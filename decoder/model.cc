@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "decoder/synthetic.h"
 #include "decoder/wan_graph.h"
+#include "kernels/quantize.h"
 
 namespace vaestream {
 namespace {
@@ -21,8 +22,13 @@ void SetReach(Model& model) {
       if (output != kNoValue) needed = std::max(needed, earlier_frames[output]);
     }
     layer.reach = CeilDiv(needed, layer.frames * layer.spec.time_split);
-    if (layer.residual != kNoValue) earlier_frames[layer.residual] = needed;
-    earlier_frames[layer.input] = CeilDiv(needed, layer.spec.time_split) + layer.spec.history();
+    const auto require = [&](ValueId value, int frames) {
+      if (value != kNoValue) earlier_frames[value] = std::max(earlier_frames[value], frames);
+    };
+    require(layer.residual, needed);
+    // Through rounding, each frame of a Winograd tile depends on all of the tile's input.
+    if (TileFrames(layer.spec.in_form) > 0) needed = RoundUp(needed, layer.frames);
+    require(layer.input, CeilDiv(needed, layer.spec.time_split) + layer.spec.time_taps - 1);
   }
   model.info.history_latents = earlier_frames[kLatentValue];
 }
@@ -36,6 +42,16 @@ std::vector<OpSpec> Model::Specs() const {
   return specs;
 }
 
+void Model::ChooseForms(const FormRule& rule) {
+  for (Layer& reader : layers) {
+    const auto maker = std::ranges::find(layers, reader.input, &Layer::normed);
+    if (maker == layers.end()) continue;
+    maker->spec.out_form = reader.spec.in_form = rule.For(reader.spec, reader.frames);
+    maker->weights.out_step = reader.weights.in_step = StepFor(maker->weights.gamma);
+  }
+  SetReach(*this);
+}
+
 absl::StatusOr<Model> BuildModel(Checkpoint checkpoint) {
   std::string digest = Digest(checkpoint);
   ASSIGN_OR_RETURN(Model model, BuildWanGraph(std::move(checkpoint)));
@@ -46,6 +62,7 @@ absl::StatusOr<Model> BuildModel(Checkpoint checkpoint) {
 
 absl::StatusOr<Model> LoadModel(const std::string& source) {
   if (source == "synthetic:wan2.1") return BuildModel(SyntheticWan21());
+  if (source == "synthetic:wan2.2") return BuildModel(SyntheticWan22());
   ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(source));
   ASSIGN_OR_RETURN(Model model, BuildModel(std::move(checkpoint)),
                    _.SetPrepend() << source << ": ");

@@ -8,10 +8,12 @@
 #include "absl/status/statusor.h"
 #include "decoder/checkpoint.h"
 #include "kernels/operator.h"
+#include "kernels/resolver.h"
 
 namespace vaestream {
 
-// Names the frames that pass from one layer to a later one. Each has exactly one reader.
+// Names the frames that pass from one layer to a later one. Each has one reader that uses it
+// up, and before that perhaps one that only looks.
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 inline constexpr ValueId kLatentValue = 0;
@@ -34,8 +36,10 @@ struct Layer {
   // This layer's output for a latent reaches the frames of that latent and of this many after it.
   int reach = 0;
 
-  // A clip's first latent passes by the layers that double time, and stays out of their history.
-  bool skips_first_latent() const { return spec.time_split > 1; }
+  // A clip's first latent passes by the convolutions that double time, and stays out of their
+  // history.
+  bool skips_first_latent() const { return spec.kind == OpKind::kConv && spec.time_split > 1; }
+  bool only_looks() const { return spec.kind == OpKind::kSpread; }
 
   OpShape InputShape(Extent latent, bool first_latent) const {
     return {first_latent ? 1 : frames, latent.Scaled(scale)};
@@ -62,13 +66,17 @@ struct Model {
   int values = 0;  // One more than the highest ValueId.
 
   std::vector<OpSpec> Specs() const;
+
+  // Gives each norm's output the form that `rule` picks for its reader, which may lengthen the
+  // reach. A new model's forms are all plain.
+  void ChooseForms(const FormRule& rule);
 };
 
 // Reads widths and depths from the tensors. A tensor that is missing, surplus or of the wrong
 // shape is an INVALID_ARGUMENT that names it.
 absl::StatusOr<Model> BuildModel(Checkpoint checkpoint);
 
-// `source` is a diffusers folder, or "synthetic:wan2.1".
+// `source` is what ReadCheckpoint takes, "synthetic:wan2.1" or "synthetic:wan2.2".
 absl::StatusOr<Model> LoadModel(const std::string& source);
 
 }  // namespace vaestream

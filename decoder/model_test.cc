@@ -25,12 +25,37 @@ TEST(ModelTest, FullSizeWan21HasThePublishedShape) {
   EXPECT_NEAR(parameters, 73.3e6, 0.2e6);
 }
 
+// At an eighth of the width, where a cache is an eighth of the published 3067 MiB.
+TEST(ModelTest, Wan22HasThePublishedShape) {
+  const Model model = Must(BuildModel(SyntheticWan22(kWan22Width / 8)));
+  EXPECT_EQ(model.info.architecture, "wan2.2");
+  EXPECT_EQ(model.info.latent_channels, 48);
+  EXPECT_EQ(model.info.spatial_stride, 16);
+  EXPECT_EQ(model.info.temporal_stride, 4);
+  EXPECT_EQ(model.info.history_latents, 38);
+  EXPECT_NEAR(Mebibytes(TotalBytes(CountPages(model, {44, 80}, DType::kFp16).cache)), 3067.0 / 8,
+              1);
+}
+
+TEST(ModelTest, WinogradKeepsTheCacheAndInt8ShrinksIt) {
+  Model model = Must(LoadModel("synthetic:wan2.1"));
+  const auto cache = [&] { return TotalBytes(CountPages(model, {60, 104}, DType::kFp16).cache); };
+  const size_t plain = cache();
+  model.ChooseForms({.least_winograd_width = 96});
+  EXPECT_EQ(cache(), plain);
+  EXPECT_GT(model.info.history_latents, 38);
+  model.ChooseForms({.int8 = true});
+  EXPECT_LT(cache(), 0.58 * plain);
+  EXPECT_EQ(model.info.history_latents, 38);
+}
+
 TEST(ModelTest, EveryMissingTensorIsNamed) {
-  const Checkpoint whole = SyntheticWan21(2);
-  for (const auto& [name, tensor] : whole.tensors) {
-    Checkpoint checkpoint = whole;
-    checkpoint.tensors.erase(name);
-    EXPECT_THAT(BuildModel(checkpoint), Invalid(name + " is missing"));
+  for (const Checkpoint& whole : {SyntheticWan21(2), SyntheticWan22(2)}) {
+    for (const auto& [name, tensor] : whole.tensors) {
+      Checkpoint checkpoint = whole;
+      checkpoint.tensors.erase(name);
+      EXPECT_THAT(BuildModel(checkpoint), Invalid(name + " is missing"));
+    }
   }
 }
 

@@ -13,15 +13,23 @@ PageNeeds CountPages(const Model& model, Extent latent, DType dtype) {
     const OpSpec& spec = layer.spec;
     const OpShape in = layer.InputShape(latent, /*first_latent=*/false);
     const OpShape out = OutputShape(spec, in);
-    const size_t in_bytes = FrameBytes(in.extent, spec.in_channels, dtype);
+    const size_t in_bytes = FrameBytes(in.extent, spec.in_channels, dtype, spec.in_form);
     const size_t out_bytes = FrameBytes(out.extent, spec.out_channels, dtype);
+    const size_t normed_bytes = FrameBytes(out.extent, spec.out_channels, dtype, spec.out_form);
     if (spec.history() > 0) needs.cache[in_bytes] += spec.history();
+    if (spec.kept() > 0) needs.cache[out_bytes] += spec.kept();
     // The raw output takes over the residual's pages.
-    live[out_bytes] += out.frames * ((spec.raw && !spec.residual) + (spec.norm != Norm::kNone));
-    needs.working[out_bytes] = std::max(needs.working[out_bytes], live[out_bytes]);
-    if (spec.residual && !spec.raw) live[out_bytes] -= out.frames;
+    const int scratch = ScratchPages(spec, in.frames);
+    live[out_bytes] += scratch + (spec.raw && !spec.residual ? out.frames : 0);
+    if (spec.norm != Norm::kNone) live[normed_bytes] += PagesFor(spec.out_form, out.frames);
+    for (const auto& [bytes, count] : live) {
+      needs.working[bytes] = std::max(needs.working[bytes], count);
+    }
+    live[out_bytes] -= scratch + (spec.residual && !spec.raw ? out.frames : 0);
     // Input pages that stay as history displace as many older ones.
-    if (layer.input != kLatentValue) live[in_bytes] -= in.frames;
+    if (layer.input != kLatentValue && !layer.only_looks()) {
+      live[in_bytes] -= PagesFor(spec.in_form, in.frames);
+    }
   }
   return needs;
 }

@@ -45,18 +45,17 @@ class SeededWeights {
     checkpoint_.tensors[name] = {std::move(shape), std::move(values)};
   }
 
-  Checkpoint checkpoint_ = {.statistics = Wan21Statistics()};
+  Checkpoint checkpoint_;
 };
 
-}  // namespace
-
-Checkpoint SyntheticWan21(int width) {
-  constexpr int kLatentChannels = 16;
-  const int64_t widths[] = {4L * width, 4L * width, 2L * width, width};
+Checkpoint Synthetic(int64_t width, bool wan22) {
+  const LatentStatistics statistics = wan22 ? Wan22Statistics() : Wan21Statistics();
+  const int64_t channels = std::ssize(statistics.mean);
+  const int64_t widths[] = {4 * width, 4 * width, 2 * width, width};
   int64_t in = widths[0];
   SeededWeights weights;
-  weights.Conv("post_quant_conv", {kLatentChannels, kLatentChannels, 1, 1, 1});
-  weights.Conv("decoder.conv_in", {in, kLatentChannels, 3, 3, 3});
+  weights.Conv("post_quant_conv", {channels, channels, 1, 1, 1});
+  weights.Conv("decoder.conv_in", {in, channels, 3, 3, 3});
   weights.Block("decoder.mid_block.resnets.0", in, in);
   weights.Norm("decoder.mid_block.attentions.0.norm", {in, 1, 1});
   weights.Conv("decoder.mid_block.attentions.0.to_qkv", {3 * in, in, 1, 1});
@@ -68,13 +67,23 @@ Checkpoint SyntheticWan21(int width) {
       weights.Block(absl::StrCat(name, ".resnets.", block), in, widths[stage]);
       in = widths[stage];
     }
-    if (stage < 2) weights.Conv(name + ".upsamplers.0.time_conv", {2 * in, in, 3, 1, 1});
-    if (stage < 3) weights.Conv(name + ".upsamplers.0.resample.1", {in / 2, in, 3, 3});
-    in /= 2;
+    const std::string upsampler = name + (wan22 ? ".upsampler" : ".upsamplers.0");
+    const int64_t out = wan22 ? in : in / 2;
+    if (stage < 2) weights.Conv(upsampler + ".time_conv", {2 * in, in, 3, 1, 1});
+    if (stage < 3) weights.Conv(upsampler + ".resample.1", {out, in, 3, 3});
+    in = out;
   }
   weights.Norm("decoder.norm_out", {width, 1, 1, 1});
-  weights.Conv("decoder.conv_out", {3, width, 3, 3, 3}, 0.6F);
-  return std::move(weights).Finish();
+  weights.Conv("decoder.conv_out", {wan22 ? 12 : 3, width, 3, 3, 3}, 0.6F);
+  Checkpoint checkpoint = std::move(weights).Finish();
+  checkpoint.statistics = statistics;
+  return checkpoint;
 }
+
+}  // namespace
+
+Checkpoint SyntheticWan21(int width) { return Synthetic(width, /*wan22=*/false); }
+
+Checkpoint SyntheticWan22(int width) { return Synthetic(width, /*wan22=*/true); }
 
 }  // namespace vaestream

@@ -1,6 +1,7 @@
 #include "decoder/wan_graph.h"
 
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -23,12 +24,9 @@ struct Sum {
 class WanGraphBuilder {
  public:
   explicit WanGraphBuilder(Checkpoint& checkpoint)
-      : checkpoint_(checkpoint), weights_(checkpoint) {}
+      : checkpoint_(checkpoint), weights_(checkpoint), wan22_(weights_.Has("decoder.up_blocks.0.upsampler")) {}
 
   absl::StatusOr<Model> Build() && {
-    if (weights_.Has("decoder.up_blocks.0.upsampler")) {
-      return absl::UnimplementedError("this is the VAE of Wan 2.2 TI2V-5B; only Wan 2.1's runs");
-    }
     ASSIGN_OR_RETURN(const int channels, weights_.Width("post_quant_conv", 1));
     if (checkpoint_.statistics.mean.size() != channels) {
       return absl::InvalidArgumentError(
@@ -43,14 +41,16 @@ class WanGraphBuilder {
     ASSIGN_OR_RETURN(x, ResidualBlock("decoder.mid_block.resnets.1", x));
     ASSIGN_OR_RETURN(x, Stages(x));
     ASSIGN_OR_RETURN(const ValueId normed, Normed("decoder.norm_out", x, Norm::kSilu));
-    ASSIGN_OR_RETURN(x, CausalConv("decoder.conv_out", normed, x.width, 3));
+    const int patch = wan22_ ? 2 : 1;
+    ASSIGN_OR_RETURN(x, CausalConv("decoder.conv_out", normed, x.width, 3 * patch * patch));
     model_.layers.back().spec.pixels = true;
+    model_.layers.back().spec.patch = patch;
     RETURN_IF_ERROR(weights_.CheckAllTaken());
 
-    model_.info = {.architecture = "wan2.1",
+    model_.info = {.architecture = wan22_ ? "wan2.2" : "wan2.1",
                    .statistics = checkpoint_.statistics,
                    .latent_channels = channels,
-                   .spatial_stride = scale_,
+                   .spatial_stride = scale_ * patch,
                    .temporal_stride = frames_};
     return std::move(model_);
   }
@@ -78,17 +78,42 @@ class WanGraphBuilder {
     }
 
     for (int stage = 0; stage < stages; ++stage) {
+      const bool last = stage == stages - 1;
+      const std::string name = stage_name(stage) + (wan22_ ? ".upsampler" : ".upsamplers.0");
+      const bool doubles =
+          !last && (doubles_time ? (*doubles_time)[stage] : weights_.Has(name + ".time_conv"));
+      std::optional<Sum> shortcut;
+      if (wan22_ && !last) {
+        ASSIGN_OR_RETURN(const int out, weights_.Width(name + ".resample.1", 0));
+        ASSIGN_OR_RETURN(shortcut, Spread(stage_name(stage) + ".avg_shortcut", x, out, doubles));
+      }
       for (int block = 0; block < blocks; ++block) {
         ASSIGN_OR_RETURN(x, ResidualBlock(block_name(stage, block), x));
       }
-      if (stage == stages - 1) break;
-      const std::string name = stage_name(stage) + ".upsamplers.0";
-      if (doubles_time ? (*doubles_time)[stage] : weights_.Has(name + ".time_conv")) {
+      if (last) break;
+      if (doubles) {
         ASSIGN_OR_RETURN(x, DoubleTime(name + ".time_conv", x));
       }
       ASSIGN_OR_RETURN(x, DoubleSpace(name + ".resample.1", x));
+      if (shortcut) x = AddResidual(x, *shortcut);
     }
     return x;
+  }
+
+  absl::StatusOr<Sum> Spread(const std::string& name, Sum x, int out, bool doubles_time) {
+    const int time_split = doubles_time ? 2 : 1;
+    const int values = out * time_split * 4;
+    if (values % x.width != 0) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "%s cannot spread %d channels over %d values evenly", name, x.width, values));
+    }
+    const OpSpec spec = {.kind = OpKind::kSpread,
+                         .in_channels = PaddedWidth(x.width),
+                         .out_channels = PaddedWidth(out),
+                         .upsample = 2,
+                         .time_split = time_split,
+                         .repeats = values / x.width};
+    return Append(name, spec, {}, Raw(x), out);
   }
 
   absl::StatusOr<Sum> ResidualBlock(const std::string& name, Sum x) {
@@ -165,8 +190,8 @@ class WanGraphBuilder {
 
   ValueId Raw(Sum x) {
     Layer& layer = model_.layers[x.layer];
-    layer.spec.raw = true;
-    return layer.raw = model_.values++;
+    if (!std::exchange(layer.spec.raw, true)) layer.raw = model_.values++;
+    return layer.raw;
   }
 
   absl::StatusOr<ValueId> Normed(const std::string& name, Sum x, Norm norm) {
@@ -184,6 +209,7 @@ class WanGraphBuilder {
 
   const Checkpoint& checkpoint_;
   WeightSource weights_;
+  const bool wan22_;
   Model model_ = {.values = kLatentValue + 1};
   int scale_ = 1;
   int frames_ = 1;

@@ -7,8 +7,8 @@
 
 namespace vaestream {
 
-// Wan 2.1's decoder as layers, each norm fused into the layer before it. Leaves the digest and the
-// reach to BuildModel.
+// The decoder of Wan 2.1 or 2.2 as layers, each norm fused into the layer before it. Leaves the
+// digest and the reach to BuildModel.
 absl::StatusOr<Model> BuildWanGraph(Checkpoint checkpoint);
 
 }  // namespace vaestream

@@ -44,6 +44,7 @@ absl::StatusOr<OpWeights> WeightSource::TakeConv(const std::string& name, const 
   const int64_t padded_out = PaddedWidth(shape.out);
   OpWeights weights = {.filter = std::vector<float>(shape.blocks * padded_out * taps * padded_in),
                        .bias = std::vector<float>(shape.blocks * padded_out)};
+#pragma omp parallel for if (filter.size() > 1 << 16)
   for (int64_t f = 0; f < filters; ++f) {
     const int64_t padded_f = f / shape.out * padded_out + f % shape.out;
     weights.bias[padded_f] = bias[f];
@@ -70,7 +71,7 @@ absl::StatusOr<std::vector<float>> WeightSource::TakeGamma(const std::string& na
 absl::Status WeightSource::CheckAllTaken() const {
   if (tensors_.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("tensor ", Quoted(tensors_.begin()->first),
-                                                 " has no place in a Wan 2.1 decoder"));
+                                                 " has no place in a Wan decoder"));
 }
 
 absl::StatusOr<std::vector<float>> WeightSource::Take(const std::string& name,

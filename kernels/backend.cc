@@ -15,22 +15,36 @@ namespace {
 
 absl::Status SelfCheck(OperatorSet& set, const OpSpec& spec) {
   OpCase test = {.spec = spec, .shape = {2, {5, 9}}, .sampled_pixels = 4};
+  if (const int tile = std::max(TileFrames(spec.in_form), TileFrames(spec.out_form)); tile > 0) {
+    // A clip's first frame takes another path.
+    test.shape.frames = 1;
+    RETURN_IF_ERROR(CheckOperator(set, test));
+    test.shape.frames = tile;
+  }
   RETURN_IF_ERROR(CheckOperator(set, test));
-  if (spec.history() == 0 && spec.upsample == 1) return absl::OkStatus();
+  if (spec.kind != OpKind::kConv || spec.in_form != Form::kPlain ||
+      (spec.history() == 0 && spec.upsample == 1)) {
+    return absl::OkStatus();
+  }
   // Once more for the movement of data alone, which must be exact.
   test.copy_filter = test.spec.raw = true;
   test.spec.residual = test.spec.pixels = false;
   test.spec.norm = Norm::kNone;
+  test.spec.out_form = Form::kPlain;
+  test.spec.patch = 1;
   test.absent_history = spec.history() / 2;
   return set.CanUse(test.spec).ok() ? CheckOperator(set, test) : absl::OkStatus();
 }
 
 }  // namespace
 
+absl::StatusOr<Resolution> ResolveHere(OperatorRequest request) {
+  return Resolve(request.set == SetId::kCpu ? absl::CancelledError("not probed") : ProbeGpu(),
+                 request);
+}
+
 absl::StatusOr<std::vector<std::unique_ptr<OperatorSet>>> OpenSets(OperatorRequest request) {
-  const absl::StatusOr<GpuFacts> gpu =
-      request.set == SetId::kCpu ? absl::CancelledError("not probed") : ProbeGpu();
-  ASSIGN_OR_RETURN(Resolution resolution, Resolve(gpu, request));
+  ASSIGN_OR_RETURN(Resolution resolution, ResolveHere(request));
   LOG(INFO) << "Trying the " << Name(resolution.sets.front())
             << " operators: " << resolution.reason;
   const bool with_cpu = std::erase(resolution.sets, SetId::kCpu) > 0;

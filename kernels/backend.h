@@ -13,6 +13,9 @@
 
 namespace vaestream {
 
+// Resolves `request` for this machine's GPU, if it has one.
+absl::StatusOr<Resolution> ResolveHere(OperatorRequest request);
+
 // The resolved sets of this machine, best first, and not yet checked.
 absl::StatusOr<std::vector<std::unique_ptr<OperatorSet>>> OpenSets(OperatorRequest request);
 

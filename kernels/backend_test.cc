@@ -54,6 +54,33 @@ TEST(ResolverTest, WhatIsAskedForIsNeverReplaced) {
               Fails(StatusCode::kFailedPrecondition, "fp16 needs a GPU"));
 }
 
+TEST(ResolverTest, Int8NeedsHopperOrIsEmulatedOnRequest) {
+  const GpuFacts h100 = {"H100", 9, 0};
+  EXPECT_THAT(Must(Resolve(h100, {.int8 = true})).sets, ElementsAre(SetId::kSm90, SetId::kCuda));
+  EXPECT_TRUE(Must(Resolve(kNoGpu, {.set = SetId::kCpu, .int8 = true})).forms.int8);
+  const auto refused = Fails(StatusCode::kFailedPrecondition, "int8 needs the sm90");
+  EXPECT_THAT(Resolve(h100, {.set = SetId::kCuda, .int8 = true}), refused);
+  EXPECT_THAT(Resolve(GpuFacts{"A100", 8, 0}, {.int8 = true}), refused);
+  EXPECT_THAT(Resolve(kNoGpu, {.int8 = true}), refused);
+}
+
+TEST(ResolverTest, WinogradIsForWideLayersOfSeveralFramesAndNotForBf16) {
+  const auto form = [](OperatorRequest request, int width, int frames) {
+    return Must(Resolve(GpuFacts{"H100", 9, 0}, request))
+        .forms.For({.in_channels = width, .out_channels = width, .time_taps = 3, .space_taps = 3},
+                   frames);
+  };
+  EXPECT_EQ(form({}, 192, 4), Form::kWinograd4);
+  EXPECT_EQ(form({}, 384, 2), Form::kWinograd2);
+  EXPECT_EQ(form({}, 384, 1), Form::kPlain);
+  EXPECT_EQ(form({}, 96, 4), Form::kPlain);
+  EXPECT_EQ(form({}, 2048, 4), Form::kPlain);
+  EXPECT_EQ(form({.set = SetId::kCuda}, 96, 4), Form::kWinograd4);
+  EXPECT_EQ(form({.precision = DType::kBf16}, 192, 4), Form::kPlain);
+  EXPECT_EQ(form({.int8 = true}, 96, 4), Form::kInt8);
+  EXPECT_EQ(form({.int8 = true}, 72, 4), Form::kPlain);
+}
+
 class SelfCheckTest : public testing::Test {
  protected:
   static constexpr OpSpec kCausal = {

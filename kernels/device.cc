@@ -29,9 +29,18 @@ absl::StatusOr<Buffer> Device::Allocate(size_t bytes, Place place) {
 
 absl::StatusOr<Buffer> Device::Upload(std::span<const float> values, DType dtype) {
   std::vector<std::byte> bytes(values.size() * ByteSize(dtype));
+  constexpr size_t kPiece = 1 << 16;
+#pragma omp parallel for if (values.size() > kPiece)
+  for (size_t first = 0; first < values.size(); first += kPiece) {
+    FromFloats(values.subspan(first, std::min(kPiece, values.size() - first)), dtype,
+               &bytes[first * ByteSize(dtype)]);
+  }
+  return Upload(bytes);
+}
+
+absl::StatusOr<Buffer> Device::Upload(std::span<const std::byte> bytes) {
   ASSIGN_OR_RETURN(Buffer buffer, Allocate(bytes.size()));
   if (bytes.empty()) return buffer;
-  FromFloats(values, dtype, bytes.data());
   RETURN_IF_ERROR(Copy(Queue::kCompute, buffer.get(), bytes.data(), bytes.size()));
   RETURN_IF_ERROR(Synchronize());
   return buffer;

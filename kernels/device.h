@@ -61,6 +61,7 @@ class Device {
   absl::StatusOr<Buffer> Allocate(size_t bytes, Place place = Place::kDevice);
   // A new buffer that holds `values` as `dtype`. Waits for the copy.
   absl::StatusOr<Buffer> Upload(std::span<const float> values, DType dtype);
+  absl::StatusOr<Buffer> Upload(std::span<const std::byte> bytes);
 
   virtual absl::Status Copy(Queue queue, void* to, const void* from, size_t bytes) = 0;
   // These two run on kCompute.

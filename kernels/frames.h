@@ -41,8 +41,35 @@ struct Extent {
   auto operator<=>(const Extent&) const = default;
 };
 
-inline size_t FrameBytes(Extent extent, int channels, DType dtype) {
-  return extent.pixels() * channels * ByteSize(dtype);
+// How a norm leaves its frames for the causal convolution that reads them.
+enum class Form : uint8_t {
+  kPlain,
+  // A step's 2 or 4 frames and the two before them, mixed into 4 or 6 points; see winograd.h. A
+  // clip's first frame comes alone and stays plain.
+  kWinograd2,
+  kWinograd4,
+  // Each pixel rotated and rounded to 8 bits; see quantize.h.
+  kInt8,
+};
+
+// The frames of one Winograd tile, or 0 for another form.
+constexpr int TileFrames(Form form) {
+  if (form == Form::kWinograd2) return 2;
+  return form == Form::kWinograd4 ? 4 : 0;
+}
+
+constexpr bool IsTile(Form form, int frames) { return frames == TileFrames(form); }
+
+// The pages that a step's `frames` take.
+constexpr int PagesFor(Form form, int frames) { return frames + (IsTile(form, frames) ? 2 : 0); }
+
+inline constexpr int kTopLevel = 127;  // Of Form::kInt8, on either side of zero.
+
+// No form but the plain one has more channels.
+inline constexpr int kWidestForm = 1024;
+
+inline size_t FrameBytes(Extent extent, int channels, DType dtype, Form form = Form::kPlain) {
+  return extent.pixels() * channels * (form == Form::kInt8 ? 1 : ByteSize(dtype));
 }
 
 // Of the finished frames. Operators write the first three, as [height, width, 3]. The last is made

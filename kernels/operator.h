@@ -28,6 +28,9 @@ enum class OpKind : uint8_t {
   kConv,
   // sum = softmax(q k^T * attention_scale) v within each frame, whose pixels hold q, k and v.
   kAttention,
+  // sum = the input's channels, each repeated `repeats` times, dealt out to the `time_split` frames
+  // and `upsample`^2 pixels that one input pixel becomes. Wan 2.2 calls it DupUp3D.
+  kSpread,
 };
 
 // What an operator computes, apart from its weights and the size of its frames.
@@ -40,14 +43,22 @@ struct OpSpec {
   int upsample = 1;      // Nearest-neighbour, before the convolution.
   int time_split = 1;    // Each input frame gives this many, from successive blocks of filters.
   float attention_scale = 0;
+  int repeats = 0;
   bool residual = false;
 
   // The outputs. `pixels` excludes the others.
   bool raw = false;         // The sum itself.
   Norm norm = Norm::kNone;  // The sum, normalized for the next layer.
-  bool pixels = false;      // The sum's first three channels, clamped to [-1, 1].
+  bool pixels = false;      // The sum as RGB, clamped to [-1, 1].
+  int patch = 1;  // 2 makes 2x2 pixels of each sum, whose channel 4c + 2dx + dy is their colour c.
 
-  int history() const { return time_taps - 1; }
+  Form in_form = Form::kPlain;
+  Form out_form = Form::kPlain;  // Of the normalized sum.
+
+  // Earlier input frames that a run reads. Winograd's points have them mixed in already.
+  int history() const { return TileFrames(in_form) > 0 ? 0 : time_taps - 1; }
+  // Earlier normalized frames that it keeps in order to make such points.
+  int kept() const { return TileFrames(out_form) > 0 ? 2 : 0; }
   int filters() const { return out_channels * time_split; }
   int64_t filter_size() const { return int64_t{time_taps} * space_taps * space_taps * in_channels; }
   auto operator<=>(const OpSpec&) const = default;
@@ -63,7 +74,15 @@ struct OpWeights {
   std::vector<float> filter;  // [filters, time_taps, space_taps, space_taps, in_channels]
   std::vector<float> bias;    // [filters]
   std::vector<float> gamma;   // [out_channels], if there is a norm.
+  // What one level is worth, in an input or output of Form::kInt8.
+  float in_step = 0;
+  float out_step = 0;
 };
+
+// A bias or a gamma, once it is on the device.
+inline const float* AsFloats(const Buffer& buffer) {
+  return reinterpret_cast<const float*>(buffer.get());
+}
 
 // The new input frames of one step.
 struct OpShape {
@@ -79,7 +98,10 @@ inline OpShape OutputShape(const OpSpec& spec, OpShape input) {
 // INVALID_ARGUMENT if `shape` is empty, or has too many frames or pixels.
 absl::Status Validate(const OpSpec& spec, OpShape shape);
 
-// Operations of the direct algorithm, counting a multiply-add as two.
+// The pages of Job::scratch, each of the size of a plain output frame.
+int ScratchPages(const OpSpec& spec, int frames);
+
+// Operations of the algorithm that the input's form implies, counting a multiply-add as two.
 double Flops(const OpSpec& spec, OpShape shape);
 
 using InputFrames = std::array<const void*, kMaxFrames>;
@@ -92,6 +114,9 @@ struct Job {
   InputFrames residual = {};
   OutputFrames raw = {};
   OutputFrames normed = {};
+  // The last two normalized frames of the step before, which the run replaces with its own.
+  std::array<void*, 2> kept = {};
+  OutputFrames scratch = {};
   PixelTarget pixels;
 };
 
@@ -117,10 +142,18 @@ class BoundOperator {
 // Holds one layer's weights on the device.
 class Operator {
  public:
+  explicit Operator(const OpSpec& spec) : spec_(spec) {}
   virtual ~Operator() = default;
 
   // Chooses algorithms by a fixed rule, never by timing, so that replicas agree bit for bit.
-  virtual absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(OpShape shape) = 0;
+  absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(OpShape shape);
+
+ protected:
+  const OpSpec& spec() const { return spec_; }
+  virtual absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) = 0;
+
+ private:
+  const OpSpec spec_;
 };
 
 class OperatorSet {
@@ -128,7 +161,7 @@ class OperatorSet {
   virtual ~OperatorSet() = default;
 
   virtual std::string_view name() const = 0;
-  // Of every frame. Sums and statistics are fp32 regardless.
+  // Of every frame but those of Form::kInt8. Sums and statistics are fp32 regardless.
   virtual DType dtype() const = 0;
   virtual Device& device() const = 0;
 

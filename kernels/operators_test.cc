@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/backend.h"
+#include "kernels/quantize.h"
 #include "kernels/test_bed.h"
 #include "kernels/test_util/targets.h"
 
@@ -25,6 +26,29 @@ OpSpec Residual(int width) {
 
 OpSpec Last(int width) {
   return {.in_channels = width, .out_channels = 8, .time_taps = 3, .space_taps = 3, .pixels = true};
+}
+
+OpSpec LastOfPatches(int width) {
+  OpSpec spec = Last(width);
+  spec.out_channels = 16;
+  spec.patch = 2;
+  return spec;
+}
+
+OpSpec Spread(int in, int out, int time_split) {
+  return {.kind = OpKind::kSpread,
+          .in_channels = in,
+          .out_channels = out,
+          .upsample = 2,
+          .time_split = time_split,
+          .repeats = out * time_split * 4 / in,
+          .raw = true};
+}
+
+OpSpec WithForms(OpSpec spec, Form in, Form out) {
+  spec.in_form = in;
+  spec.out_form = out;
+  return spec;
 }
 
 OpSpec Pointwise(int in, int out, Norm norm = Norm::kNone) {
@@ -81,6 +105,22 @@ std::vector<OpSpec> Layers(int unit) {
           Last(unit)};
 }
 
+// Each way into, through and out of `form`.
+std::vector<OpSpec> LayersOfForm(int width, Form form) {
+  OpSpec with_shortcut = Upsampled(16, width);
+  with_shortcut.residual = true;
+  OpSpec before_upsampling = Residual(width);
+  before_upsampling.norm = Norm::kNone;
+  OpSpec before_last = Residual(width);
+  before_last.raw = false;
+  return {WithForms(with_shortcut, Form::kPlain, form),
+          WithForms(Causal(16, width), Form::kPlain, form),
+          WithForms(Causal(width, width), form, form),
+          WithForms(Residual(width), form, form),
+          WithForms(before_upsampling, form, Form::kPlain),
+          WithForms(before_last, form, Form::kPlain)};
+}
+
 class OperatorsTest : public TargetTest {
  protected:
   // Cases that the set declines are left out, but there must be some that it takes.
@@ -116,6 +156,19 @@ TEST_P(OperatorsTest, EveryLayerAtSizesThatNoTileDivides) {
     cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
     cases.push_back({.spec = spec, .shape = {2, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
   }
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, Wan22Layers) {
+  std::vector<OpCase> cases;
+  for (const OpSpec& spec : {Spread(32, 32, 2), Spread(64, 32, 1), Spread(64, 16, 2),
+                             Spread(16, 24, 1), LastOfPatches(8), LastOfPatches(256), Residual(128),
+                             Residual(256), Upsampled(256, 256), TimeSplit(256)}) {
+    cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
+    cases.push_back({.spec = spec, .shape = {4, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
+  }
+  // Enough tasks that the largest tile is chosen.
+  cases.push_back({.spec = Pointwise(16, 256), .shape = {4, {88, 71}}, .sampled_pixels = 200});
   Check(cases);
 }
 
@@ -221,6 +274,96 @@ TEST_P(OperatorsTest, RefusesWhatItCannotRun) {
 
 VAESTREAM_ON_ALL_TARGETS(OperatorsTest);
 
+using WinogradTest = OperatorsTest;
+
+TEST_P(WinogradTest, GivesTheDirectConvolution) {
+  std::vector<OpCase> cases;
+  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+    for (const int width : {8, 40, 96, 192, 256}) {
+      for (const OpSpec& spec : LayersOfForm(width, form)) {
+        cases.push_back({.spec = spec, .shape = {1, {3, 7}}, .sampled_pixels = 4});
+        cases.push_back(
+            {.spec = spec, .shape = {TileFrames(form), {9, 19}}, .jobs = 3, .sampled_pixels = 4});
+      }
+    }
+  }
+  Check(cases);
+}
+
+TEST_P(WinogradTest, AnyWidthAndManyJobs) {
+  std::vector<OpCase> cases;
+  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+    const int frames = TileFrames(form);
+    for (const int width : {24, 72, 384, 512, 520, 1024}) {
+      cases.push_back(
+          {.spec = WithForms(Causal(16, width), form, form), .shape = {frames, {3, 5}}});
+    }
+    cases.push_back(
+        {.spec = WithForms(Residual(8), form, form), .shape = {frames, {2, 3}}, .jobs = 19});
+  }
+  Check(cases);
+}
+
+// The sums come within a factor of two of the largest fp16, as a direct convolution's would.
+TEST_P(WinogradTest, LosesNoHeadroom) {
+  std::vector<OpCase> cases;
+  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+    cases.push_back({.spec = WithForms(Residual(32), form, Form::kPlain),
+                     .shape = {TileFrames(form), {9, 9}},
+                     .magnitude = 1.5e4});
+  }
+  Check(cases);
+}
+
+VAESTREAM_ON_WINOGRAD_TARGETS(WinogradTest);
+
+using Int8Test = OperatorsTest;
+
+TEST_P(Int8Test, GivesTheConvolutionOfTheRoundedValues) {
+  std::vector<OpCase> cases;
+  for (const int width : {16, 48, 80, 96, 112, 192, 256}) {
+    for (const OpSpec& spec : LayersOfForm(width, Form::kInt8)) {
+      cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
+      cases.push_back({.spec = spec, .shape = {2, {9, 35}}, .jobs = 2, .sampled_pixels = 4});
+    }
+  }
+  Check(cases);
+}
+
+TEST_P(Int8Test, AnyWidthAndManyJobs) {
+  std::vector<OpCase> cases;
+  for (int width = 16; width <= kWidestForm; width += 16) {
+    if (!CanRotate(width)) continue;
+    cases.push_back(
+        {.spec = WithForms(Causal(16, width), Form::kInt8, Form::kInt8), .shape = {1, {3, 5}}});
+  }
+  cases.push_back({.spec = WithForms(Residual(16), Form::kInt8, Form::kInt8),
+                   .shape = {3, {2, 3}},
+                   .jobs = 19});
+  Check(cases);
+}
+
+VAESTREAM_ON_INT8_TARGETS(Int8Test);
+
+// Hadamard's property: every entry has the same size, and the columns are orthonormal.
+TEST(RotationTest, IsHadamardAtEveryWidthThatItTakes) {
+  for (const int width : {16, 48, 80, 96, 112, 160, 192, 224, 256, 384, 640, 1024}) {
+    ASSERT_TRUE(CanRotate(width)) << width;
+    for (int c = 0; c < width; ++c) {
+      std::vector<float> unit(width);
+      unit[c] = 1;
+      std::vector<float> column = unit;
+      Rotate(column);
+      const auto [least, most] = std::ranges::minmax(column, {}, [](float v) { return v * v; });
+      ASSERT_NEAR(least * least * width, 1, 1e-5) << width;
+      ASSERT_NEAR(most * most * width, 1, 1e-5) << width;
+      Rotate(column, /*inverse=*/true);
+      ASSERT_THAT(column, testing::Pointwise(testing::FloatNear(1e-5), unit)) << width;
+    }
+  }
+  for (const int width : {8, 24, 72, 144, 2048}) EXPECT_FALSE(CanRotate(width)) << width;
+}
+
 using LargeOperatorsTest = OperatorsTest;
 
 TEST_P(LargeOperatorsTest, Wan21At832x480) {
@@ -232,6 +375,26 @@ TEST_P(LargeOperatorsTest, Wan21At832x480) {
          at(Residual(384), 2, 2), at(Upsampled(384, 192), 4, 2), at(Causal(192, 192), 4, 4),
          at(Residual(192), 4, 4), at(Upsampled(192, 96), 4, 4), at(Causal(96, 96), 4, 8),
          at(Residual(96), 4, 8), at(Last(96), 4, 8)});
+}
+
+TEST_P(LargeOperatorsTest, FormsAtFullSize) {
+  std::vector<OpCase> cases;
+  const auto add = [&](int width, int frames, Extent extent) {
+    const Form winograd = frames == 2 ? Form::kWinograd2 : Form::kWinograd4;
+    for (const Form form : {winograd, Form::kInt8}) {
+      cases.push_back({.spec = WithForms(Residual(width), form, form),
+                       .shape = {frames, extent},
+                       .sampled_pixels = 8});
+    }
+  };
+  add(96, 4, {480, 832});
+  add(192, 4, {240, 416});
+  add(384, 2, {120, 208});
+  add(256, 4, {352, 640});
+  add(512, 4, {176, 320});
+  add(1024, 2, {88, 160});
+  cases.push_back({.spec = LastOfPatches(256), .shape = {4, {352, 640}}, .sampled_pixels = 16});
+  Check(cases);
 }
 
 // The far corner of each frame is always among the pixels that are checked.

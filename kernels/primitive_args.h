@@ -17,6 +17,21 @@ struct GatherArgs {
   Extent extent;
   int pixel_bytes = 0;  // A multiple of 16.
   int factor = 1;
+  bool widens = false;  // The pages hold 8-bit levels, which become numbers.
+};
+
+// Output channel c of phase p, counted over [frame, dy, dx], is input channel
+// (c * phases + p) / repeats, or zero if there is none.
+struct SpreadArgs {
+  const void* in[kMaxFrames] = {};
+  void* out[kMaxFrames] = {};
+  int frames = 0;
+  Extent extent;
+  int in_channels = 0;
+  int out_channels = 0;
+  int upsample = 1;
+  int time_split = 1;
+  int repeats = 1;
 };
 
 // sum = in + bias + residual; raw = sum; normed = norm(sum).
@@ -35,14 +50,42 @@ struct EpilogueArgs {
   int in_pitch = 0;  // Elements from one pixel of `in` to the next.
   const float* gamma = nullptr;
   Norm norm = Norm::kNone;
+  float step = 0;  // If positive, `normed` is of Form::kInt8, with this step.
 };
 
-// target = clamp(in + bias) over the first three channels.
+// The epilogue of all of a step's frames at once, with one of Winograd's transforms on either side:
+//   sum = before * in + bias + residual; raw = sum; normed = after * (kept, norm(sum))
+// and the last two of norm(sum) replace `kept`. A null page reads as zeros, and is not written.
+struct MixArgs {
+  static constexpr int kFrames = 4;
+  static constexpr int kPoints = kFrames + 2;
+  struct Tile {
+    const void* in[kPoints] = {};  // May be pages of `raw` or `normed`.
+    const void* residual[kFrames] = {};
+    void* raw[kFrames] = {};
+    void* normed[kPoints] = {};
+    void* kept[2] = {};
+  };
+  Tile tile[16];
+  int tiles = 0;
+  int frames = 0;  // 2 or 4.
+  int64_t pixels = 0;
+  int channels = 0;
+  const float* bias = nullptr;
+  const float* gamma = nullptr;
+  Norm norm = Norm::kNone;
+  float before[kFrames][kPoints] = {};
+  float after[kPoints][kPoints] = {};
+};
+
+// target = clamp(in + bias), as OpSpec::pixels and OpSpec::patch say.
 struct PixelArgs {
   const void* in = nullptr;
   const float* bias = nullptr;
-  int64_t pixels = 0;
+  int64_t pixels = 0;  // Of `in`, whose frames lie end to end.
+  int width = 0;
   int channels = 0;
+  int patch = 1;
   PixelTarget target;
 };
 

@@ -25,6 +25,7 @@ std::vector<double> Convolve(const OpSpec& spec, const OpWeights& weights, OpSha
     if (y < 0 || y >= extent.height || x < 0 || x >= extent.width) continue;
     const std::span<const float> pixel = input(
         {at.frame / spec.time_split + tap / (taps * taps), y / spec.upsample, x / spec.upsample});
+#pragma omp parallel for if (spec.out_channels * pixel.size() > 1 << 16)
     for (int c = 0; c < spec.out_channels; ++c) {
       sum[c] += Dot(pixel, &weights.filter[(first_filter + c) * spec.filter_size() +
                                            int64_t{tap} * spec.in_channels]);
@@ -54,12 +55,29 @@ std::vector<double> Attend(const OpSpec& spec, OpShape shape, const PixelReader&
   return sum;
 }
 
+std::vector<double> Spread(const OpSpec& spec, const PixelReader& input, Position at) {
+  const int side = spec.upsample;
+  std::vector<float> repeated;
+  for (const float value : input({at.frame / spec.time_split, at.y / side, at.x / side})) {
+    repeated.insert(repeated.end(), spec.repeats, value);
+  }
+  // Seen as [channel, frame, dy, dx].
+  repeated.resize(int64_t{spec.out_channels} * spec.time_split * side * side);
+  std::vector<double> sum(spec.out_channels);
+  for (int c = 0; c < spec.out_channels; ++c) {
+    const int frame = c * spec.time_split + at.frame % spec.time_split;
+    sum[c] = repeated[(frame * side + at.y % side) * side + at.x % side];
+  }
+  return sum;
+}
+
 }  // namespace
 
 std::vector<double> ReferenceSum(const OpSpec& spec, const OpWeights& weights, OpShape shape,
                                  const PixelReader& input, const PixelReader& residual,
                                  Position at) {
   if (spec.kind == OpKind::kAttention) return Attend(spec, shape, input, at);
+  if (spec.kind == OpKind::kSpread) return Spread(spec, input, at);
   std::vector<double> sum = Convolve(spec, weights, shape, input, at);
   if (spec.residual) std::ranges::transform(sum, residual(at), sum.begin(), std::plus());
   return sum;

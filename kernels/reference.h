@@ -20,7 +20,8 @@ struct Position {
 using PixelReader = std::function<std::span<const float>(Position)>;
 
 // The channels of the operator's sum at one output position. `input` counts frames from the oldest
-// of the history. One pixel at a time, so that a huge frame can be checked by sampling.
+// of the history, and is plain whatever the spec's form. One pixel at a time, so that a huge frame
+// can be checked by sampling.
 std::vector<double> ReferenceSum(const OpSpec& spec, const OpWeights& weights, OpShape shape,
                                  const PixelReader& input, const PixelReader& residual,
                                  Position at);

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "formats/dtype.h"
+#include "kernels/operator.h"
 
 namespace vaestream {
 
@@ -28,11 +29,22 @@ struct GpuFacts {
 struct OperatorRequest {
   std::optional<SetId> set;
   std::optional<DType> precision;
+  bool int8 = false;  // The large convolutions take 8 bits, and `precision` is that of the rest.
+};
+
+// Which form the input of a causal convolution takes.
+struct FormRule {
+  bool int8 = false;
+  int least_winograd_width = kWidestForm + 1;
+
+  // `frames` is how many the convolution makes in one step.
+  Form For(const OpSpec& spec, int frames) const;
 };
 
 struct Resolution {
   std::vector<SetId> sets;  // Best first.
   DType gpu_precision = DType::kFp16;
+  FormRule forms;           // Every set that follows the best runs these too, or declines them.
   std::string reason;  // For the log.
 };
 

@@ -2,53 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
-#include "kernels/guarded_buffer.h"
-#include "kernels/reference.h"
-#include "kernels/seeded.h"
+#include "kernels/quantize.h"
+#include "kernels/seeded_run.h"
+#include "kernels/winograd.h"
 
 namespace vaestream {
 namespace {
 
-// Input frames repeat after this many pixels, so that huge ones need little host memory. It is
-// prime, so an index that wraps at a power of two lands on other values.
-constexpr int64_t kPeriod = 4099;
+using Channels = std::vector<double>;
 
 // The error allowed, relative to the largest value of a pixel or to the data's own scale.
 double Tolerance(DType dtype) {
   if (dtype == DType::kFp32) return 2e-5;
   return dtype == DType::kFp16 ? 3e-3 : 2.4e-2;
-}
-
-// Rounds `values` to `dtype`, and returns them in that type.
-std::vector<std::byte> Quantize(std::span<float> values, DType dtype) {
-  std::vector<std::byte> bytes(values.size() * ByteSize(dtype));
-  FromFloats(values, dtype, bytes.data());
-  ToFloats(dtype, bytes.data(), values);
-  return bytes;
-}
-
-OpWeights SeededWeights(const OpCase& test) {
-  const OpSpec& spec = test.spec;
-  OpWeights weights;
-  if (spec.kind != OpKind::kConv) return weights;
-  const int64_t size = spec.filter_size();
-  if (test.copy_filter) {
-    weights.filter.resize(spec.filters() * size);
-    weights.bias.resize(spec.filters());
-    for (int64_t f = 0; f < spec.filters(); ++f) weights.filter[f * size + f * 7919 % size] = 1;
-  } else {
-    weights.filter = SeededValues(1, spec.filters() * size, std::sqrt(3.0F / size));
-    weights.bias = SeededValues(2, spec.filters(), 0.5);
-  }
-  if (spec.norm != Norm::kNone) {
-    const float root = std::sqrt(static_cast<float>(spec.out_channels));
-    weights.gamma = SeededValues(3, spec.out_channels, root / 2, root);
-  }
-  return weights;
 }
 
 std::vector<int64_t> SampledPixels(Extent extent, int count) {
@@ -62,181 +31,191 @@ std::vector<int64_t> SampledPixels(Extent extent, int count) {
   return pixels;
 }
 
-class TestBed {
+absl::Status Compare(std::string_view what, std::span<const float> actual,
+                     std::span<const double> expected, double allowed) {
+  for (size_t c = 0; c < actual.size(); ++c) {
+    if (std::abs(actual[c] - expected[c]) <= allowed) continue;
+    return absl::DataLossError(absl::StrFormat("%s channel %d is %g, not %g within %g", what, c,
+                                               actual[c], expected[c], allowed));
+  }
+  return absl::OkStatus();
+}
+
+// Compares one pixel of every output of one job with the reference.
+class PixelCheck {
  public:
-  TestBed(OperatorSet& set, const OpCase& test)
-      : set_(set),
+  PixelCheck(const SeededRun& run, const SeededRun::SeededJob& seeded, const OpCase& test,
+             DType dtype, int64_t pixel)
+      : run_(run),
+        seeded_(seeded),
+        job_(seeded.job),
         test_(test),
         spec_(test.spec),
         out_(OutputShape(spec_, test.shape)),
-        weights_(SeededWeights(test)) {}
+        dtype_(dtype),
+        pixel_(pixel),
+        y_(static_cast<int>(pixel / out_.extent.width)),
+        x_(static_cast<int>(pixel % out_.extent.width)) {}
 
-  absl::Status Prepare() {
-    ASSIGN_OR_RETURN(operator_, set_.Make(spec_, weights_));
-    ASSIGN_OR_RETURN(bound_, operator_->Bind(test_.shape));
-    ASSIGN_OR_RETURN(workspace_, NewBuffer(bound_->workspace_bytes()));
-    for (int i = 0; i < test_.jobs; ++i) RETURN_IF_ERROR(FillJob(jobs_.emplace_back()));
-    return absl::OkStatus();
-  }
-
-  absl::Status Run(Timeline* timeline) { return bound_->Run(jobs_, {workspace_, timeline}); }
-
-  absl::Status Verify() {
-    for (const auto& [data, buffer] : buffers_) RETURN_IF_ERROR(buffer.CheckMargins());
-    for (const Job& job : jobs_) {
-      for (int t = 0; t < out_.frames; ++t) {
-        for (const int64_t pixel : SampledPixels(out_.extent, test_.sampled_pixels)) {
-          const Position at = {t, static_cast<int>(pixel / out_.extent.width),
-                               static_cast<int>(pixel % out_.extent.width)};
-          RETURN_IF_ERROR(VerifyPixel(job, at, pixel))
-              << "in frame " << t << " at x=" << at.x << ", y=" << at.y;
-        }
-      }
-      if (!spec_.pixels) continue;
-      ASSIGN_OR_RETURN(const auto flag, buffers_.at(job.pixels.overflow).Read(0, sizeof(int32_t)));
-      if (flag[0] != std::byte{0}) return absl::DataLossError("it reported a false overflow");
+  absl::Status Verify() const {
+    std::vector<Channels> normed;
+    for (int t = 0; t < out_.frames; ++t) {
+      const Channels sum = ReferenceSum(
+          spec_, run_.weights(), test_.shape,
+          SeededRun::Reader(seeded_.input, test_.shape.extent, spec_.in_channels),
+          SeededRun::Reader(seeded_.residual, out_.extent, spec_.out_channels), {t, y_, x_});
+      RETURN_IF_ERROR(spec_.pixels ? VerifyPatch(t, sum) : VerifyRaw(t, sum)) << Where(t);
+      if (spec_.norm == Norm::kNone) continue;
+      normed.push_back(ReferenceNorm(sum, run_.weights().gamma, spec_.norm));
+      if (IsTile(spec_.out_form, out_.frames)) continue;
+      RETURN_IF_ERROR(VerifyNormed(t, normed.back())) << Where(t);
     }
-    return absl::OkStatus();
+    return spec_.kept() > 0 ? VerifyTile(std::move(normed)) : absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<std::byte*> NewBuffer(size_t bytes) {
-    ASSIGN_OR_RETURN(GuardedBuffer buffer, GuardedBuffer::Create(set_.device(), bytes));
-    std::byte* data = buffer.data();
-    buffers_.emplace(data, std::move(buffer));
-    return data;
+  std::string Where(int page) const {
+    return absl::StrFormat("in frame %d at x=%d, y=%d", page, x_, y_);
   }
 
-  absl::StatusOr<std::byte*> NewSeededFrame(Extent extent, int channels) {
-    ASSIGN_OR_RETURN(std::byte * data, NewBuffer(FrameBytes(extent, channels, set_.dtype())));
-    std::vector<float>& values = patterns_[data] = SeededValues(
-        10 + buffers_.size(), std::min(extent.pixels(), kPeriod) * channels, test_.magnitude);
-    RETURN_IF_ERROR(buffers_.at(data).Tile(Quantize(values, set_.dtype())));
-    return data;
+  double Allowed(std::span<const double> expected, double scale) const {
+    for (const double value : expected) scale = std::max(scale, std::abs(value));
+    return Tolerance(dtype_) * scale;
   }
 
-  absl::Status FillJob(Job& job) {
-    for (int t = test_.absent_history; t < spec_.history() + test_.shape.frames; ++t) {
-      ASSIGN_OR_RETURN(job.input[t], NewSeededFrame(test_.shape.extent, spec_.in_channels));
-    }
-    const size_t frame_bytes = FrameBytes(out_.extent, spec_.out_channels, set_.dtype());
-    for (int t = 0; t < out_.frames; ++t) {
-      if (spec_.residual) {
-        // In place, as the decoder has it.
-        ASSIGN_OR_RETURN(job.raw[t], NewSeededFrame(out_.extent, spec_.out_channels));
-        job.residual[t] = job.raw[t];
-      } else if (spec_.raw) {
-        ASSIGN_OR_RETURN(job.raw[t], NewBuffer(frame_bytes));
-      }
-      if (spec_.norm != Norm::kNone) {
-        ASSIGN_OR_RETURN(job.normed[t], NewBuffer(frame_bytes));
-      }
-    }
-    if (!spec_.pixels) return absl::OkStatus();
-    ASSIGN_OR_RETURN(void* data, NewBuffer(out_.frames * PixelBytes(out_.extent, test_.format)));
-    ASSIGN_OR_RETURN(void* flag, NewBuffer(sizeof(int32_t)));
-    job.pixels = {data, test_.format, static_cast<int32_t*>(flag)};
-    return set_.device().Fill(flag, 0, sizeof(int32_t));
-  }
-
-  PixelReader Reader(const InputFrames& frames, Extent extent, int channels) const {
-    return [this, &frames, extent, channels](Position at) -> std::span<const float> {
-      if (frames[at.frame] == nullptr) return {};
-      const int64_t pixel = (int64_t{at.y} * extent.width + at.x) % kPeriod;
-      return std::span(patterns_.at(frames[at.frame])).subspan(pixel * channels, channels);
-    };
-  }
-
-  absl::StatusOr<std::vector<float>> ReadPixel(const void* frame, int64_t pixel, int channels,
-                                               DType dtype) const {
+  absl::StatusOr<std::vector<float>> Read(const void* page, int64_t pixel, int channels,
+                                          DType dtype) const {
     const size_t bytes = channels * ByteSize(dtype);
-    ASSIGN_OR_RETURN(const auto stored, buffers_.at(frame).Read(pixel * bytes, bytes));
+    ASSIGN_OR_RETURN(const auto stored, run_.buffers().at(page).Read(pixel * bytes, bytes));
     std::vector<float> values(channels);
     ToFloats(dtype, stored.data(), values);
     return values;
   }
 
-  absl::StatusOr<std::vector<float>> ReadRgb(const PixelTarget& target, int64_t pixel) const {
+  absl::Status Expect(std::string_view what, const void* page, const Channels& expected,
+                      double allowed) const {
+    ASSIGN_OR_RETURN(const auto actual, Read(page, pixel_, spec_.out_channels, dtype_));
+    return Compare(what, actual, expected, allowed);
+  }
+
+  absl::StatusOr<std::vector<float>> ReadRgb(int64_t pixel) const {
+    const PixelTarget& target = job_.pixels;
     if (target.format != PixelFormat::kRgb8) {
-      return ReadPixel(target.data, pixel, 3,
-                       target.format == PixelFormat::kFloat16 ? DType::kFp16 : DType::kFp32);
+      return Read(target.data, pixel, 3,
+                  target.format == PixelFormat::kFloat16 ? DType::kFp16 : DType::kFp32);
     }
-    ASSIGN_OR_RETURN(const auto stored, buffers_.at(target.data).Read(pixel * 3, 3));
+    ASSIGN_OR_RETURN(const auto stored, run_.buffers().at(target.data).Read(pixel * 3, 3));
     std::vector<float> values;
     for (const std::byte level : stored) values.push_back(static_cast<int>(level) / 127.5F - 1);
     return values;
   }
 
-  double Allowed(std::span<const double> expected, double scale) const {
-    for (const double value : expected) scale = std::max(scale, std::abs(value));
-    return Tolerance(set_.dtype()) * scale;
-  }
-
-  static absl::Status Compare(std::string_view what, std::span<const float> actual,
-                              std::span<const double> expected, double allowed) {
-    for (size_t c = 0; c < actual.size(); ++c) {
-      if (std::abs(actual[c] - expected[c]) <= allowed) continue;
-      return absl::DataLossError(absl::StrFormat("%s channel %d is %g, not %g within %g", what, c,
-                                                 actual[c], expected[c], allowed));
+  absl::Status VerifyPatch(int t, const Channels& sum) const {
+    constexpr double kHalfStep[] = {1 / 255.0, 0x1p-12, 0};  // By PixelFormat.
+    const int side = spec_.patch;
+    const Extent frame = out_.extent.Scaled(side);
+    for (int dy = 0; dy < side; ++dy) {
+      for (int dx = 0; dx < side; ++dx) {
+        Channels rgb(3);
+        for (int c = 0; c < 3; ++c) rgb[c] = std::clamp(sum[(c * side + dx) * side + dy], -1.0, 1.0);
+        const int64_t row = t * frame.height + y_ * side + dy;
+        ASSIGN_OR_RETURN(const auto actual, ReadRgb(row * frame.width + (x_ * side + dx)));
+        RETURN_IF_ERROR(
+            Compare("pixel", actual, rgb,
+                    Allowed(sum, test_.magnitude) + kHalfStep[static_cast<int>(test_.format)]));
+      }
     }
     return absl::OkStatus();
   }
 
-  absl::Status VerifyPixel(const Job& job, Position at, int64_t pixel) const {
-    std::vector<double> sum = ReferenceSum(
-        spec_, weights_, test_.shape, Reader(job.input, test_.shape.extent, spec_.in_channels),
-        Reader(job.residual, out_.extent, spec_.out_channels), at);
-    const double allowed = Allowed(sum, test_.magnitude);
-    if (spec_.pixels) {
-      constexpr double kHalfStep[] = {1 / 255.0, 0x1p-12, 0};  // By PixelFormat.
-      for (double& value : sum) value = std::clamp(value, -1.0, 1.0);
-      ASSIGN_OR_RETURN(const auto rgb,
-                       ReadRgb(job.pixels, at.frame * out_.extent.pixels() + pixel));
-      return Compare("pixel", rgb, sum, allowed + kHalfStep[static_cast<int>(test_.format)]);
-    }
-    if (spec_.raw) {
-      ASSIGN_OR_RETURN(const auto raw,
-                       ReadPixel(job.raw[at.frame], pixel, spec_.out_channels, set_.dtype()));
-      const bool exact = test_.copy_filter && !spec_.residual;
-      RETURN_IF_ERROR(Compare("raw", raw, sum, exact ? 0 : allowed));
-    }
-    if (spec_.norm == Norm::kNone) return absl::OkStatus();
-    const std::vector<double> expected = ReferenceNorm(sum, weights_.gamma, spec_.norm);
-    ASSIGN_OR_RETURN(const auto normed,
-                     ReadPixel(job.normed[at.frame], pixel, spec_.out_channels, set_.dtype()));
-    return Compare("normed", normed, expected, Allowed(expected, 1));
+  absl::Status VerifyRaw(int t, const Channels& sum) const {
+    if (!spec_.raw) return absl::OkStatus();
+    const bool exact = spec_.kind == OpKind::kSpread || (test_.copy_filter && !spec_.residual);
+    return Expect("raw", job_.raw[t], sum, exact ? 0 : Allowed(sum, test_.magnitude));
   }
 
-  OperatorSet& set_;
+  absl::Status VerifyNormed(int t, const Channels& normed) const {
+    const double allowed = Allowed(normed, 1);
+    if (spec_.out_form != Form::kInt8) return Expect("normed", job_.normed[t], normed, allowed);
+    const double step = run_.weights().out_step;
+    std::vector<float> rotated(normed.begin(), normed.end());
+    Rotate(rotated);
+    Channels expected;
+    for (const float value : rotated) {
+      expected.push_back(std::clamp<double>(value / step, -kTopLevel, kTopLevel));
+    }
+    ASSIGN_OR_RETURN(const auto stored, run_.buffers()
+                                            .at(job_.normed[t])
+                                            .Read(pixel_ * spec_.out_channels, spec_.out_channels));
+    std::vector<float> levels;
+    for (const std::byte level : stored) levels.push_back(static_cast<int8_t>(level));
+    return Compare("level", levels, expected, 0.5 + allowed / step);
+  }
+
+  // `frames` are the step's own, normalized.
+  absl::Status VerifyTile(std::vector<Channels> frames) const {
+    const bool first = out_.frames == 1;
+    for (const int t : {1, 0}) {
+      const auto kept = SeededRun::Reader(seeded_.kept, out_.extent, spec_.out_channels)({t, y_, x_});
+      frames.insert(frames.begin(),
+                    first ? Channels(kept.size()) : Channels(kept.begin(), kept.end()));
+    }
+    double allowed = 0;
+    for (const Channels& frame : frames) allowed = std::max(allowed, Allowed(frame, 1));
+    for (const int t : {0, 1}) {
+      RETURN_IF_ERROR(Expect("kept", job_.kept[t], frames[out_.frames + t], allowed)) << Where(t);
+    }
+    for (int j = 0; !first && j < std::ssize(frames); ++j) {
+      const Winograd winograd(out_.frames);
+      Channels point(spec_.out_channels);
+      for (size_t t = 0; t < frames.size(); ++t) {
+        for (size_t c = 0; c < point.size(); ++c) point[c] += winograd.input[j][t] * frames[t][c];
+      }
+      RETURN_IF_ERROR(Expect("point", job_.normed[j], point, allowed)) << Where(j);
+    }
+    return absl::OkStatus();
+  }
+
+  const SeededRun& run_;
+  const SeededRun::SeededJob& seeded_;
+  const Job& job_;
   const OpCase& test_;
   const OpSpec& spec_;
   const OpShape out_;
-  const OpWeights weights_;
-  std::unique_ptr<Operator> operator_;
-  std::unique_ptr<BoundOperator> bound_;
-  std::map<const void*, GuardedBuffer> buffers_;
-  std::map<const void*, std::vector<float>> patterns_;  // One period of each seeded frame.
-  std::byte* workspace_ = nullptr;
-  std::vector<Job> jobs_;
+  const DType dtype_;
+  const int64_t pixel_;
+  const int y_;
+  const int x_;
 };
 
 }  // namespace
 
 absl::Status CheckOperator(OperatorSet& set, const OpCase& test) {
-  TestBed bed(set, test);
-  RETURN_IF_ERROR(bed.Prepare());
-  RETURN_IF_ERROR(bed.Run(nullptr));
-  return bed.Verify();
+  SeededRun run(set, test);
+  RETURN_IF_ERROR(run.Prepare());
+  RETURN_IF_ERROR(run.Run(nullptr));
+  for (const auto& [data, buffer] : run.buffers()) RETURN_IF_ERROR(buffer.CheckMargins());
+  const Extent extent = OutputShape(test.spec, test.shape).extent;
+  for (const SeededRun::SeededJob& seeded : run.jobs()) {
+    for (const int64_t pixel : SampledPixels(extent, test.sampled_pixels)) {
+      RETURN_IF_ERROR(PixelCheck(run, seeded, test, set.dtype(), pixel).Verify());
+    }
+    if (!test.spec.pixels) continue;
+    ASSIGN_OR_RETURN(const auto flag,
+                     run.buffers().at(seeded.job.pixels.overflow).Read(0, sizeof(int32_t)));
+    if (flag[0] != std::byte{0}) return absl::DataLossError("it reported a false overflow");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Timeline::Row>> TimeOperator(OperatorSet& set, const OpCase& test,
                                                         int rounds) {
-  TestBed bed(set, test);
-  RETURN_IF_ERROR(bed.Prepare());
+  SeededRun run(set, test);
+  RETURN_IF_ERROR(run.Prepare());
   Timeline timeline(set.device());
   for (int round = 0; round < rounds; ++round) {
     RETURN_IF_ERROR(timeline.StartRound());
-    RETURN_IF_ERROR(bed.Run(&timeline));
+    RETURN_IF_ERROR(run.Run(&timeline));
   }
   return timeline.Finish();
 }

@@ -107,7 +107,7 @@ v1::Model Describe(const ServedModel& served) {
   model.set_architecture(info.architecture);
   model.set_weights_digest(info.digest);
   model.set_operator_set(decoder.backend().name());
-  model.set_precision(Name(decoder.backend().dtype()));
+  model.set_precision(decoder.precision());
   model.set_latent_channels(info.latent_channels);
   model.set_spatial_stride(info.spatial_stride);
   model.set_temporal_stride(info.temporal_stride);

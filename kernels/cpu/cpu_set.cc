@@ -5,9 +5,10 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/composed_set.h"
+#include "kernels/composed/composed_set.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/dnnl_conv.h"
+#include "kernels/cpu/epilogue.h"
 #include "oneapi/dnnl/dnnl.h"
 
 namespace vaestream {
@@ -15,25 +16,6 @@ namespace {
 
 // Below this many elements, waking the other cores costs more than it saves.
 constexpr int64_t kWorthThreads = 1 << 15;
-
-void FinishPixel(const EpilogueArgs& args, const EpilogueArgs::Frame& frame, int64_t pixel) {
-  const int64_t offset = pixel * args.channels;
-  const float* in = static_cast<const float*>(frame.in) + pixel * args.in_pitch;
-  const auto* residual = static_cast<const float*>(frame.residual);
-  float* sum = static_cast<float*>(frame.raw != nullptr ? frame.raw : frame.normed) + offset;
-  float squares = 0;
-  for (int c = 0; c < args.channels; ++c) {
-    sum[c] = in[c] + frame.bias[c] + (residual != nullptr ? residual[offset + c] : 0);
-    squares += sum[c] * sum[c];
-  }
-  if (args.norm == Norm::kNone) return;
-  float* normed = static_cast<float*>(frame.normed) + offset;
-  const float scale = 1 / std::max(std::sqrt(squares), kNormEpsilon);
-  for (int c = 0; c < args.channels; ++c) {
-    const float value = sum[c] * scale * args.gamma[c];
-    normed[c] = args.norm == Norm::kSilu ? value / (1 + std::exp(-value)) : value;
-  }
-}
 
 void StorePixel(std::span<const float, 3> rgb, const PixelTarget& target, int64_t pixel) {
   auto* out = static_cast<uint8_t*>(target.data) + pixel * PixelBytes({1, 1}, target.format);
@@ -46,6 +28,8 @@ void StorePixel(std::span<const float, 3> rgb, const PixelTarget& target, int64_
 
 class CpuPrimitives final : public Primitives {
  public:
+  bool Takes(Form /*form*/) const override { return true; }
+
   absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
                                                       std::span<const float> filter) override {
     return MakeDnnlConv(spec, filter);
@@ -63,6 +47,12 @@ class CpuPrimitives final : public Primitives {
         std::memset(to, 0, row_bytes);
         continue;
       }
+      if (args.widens) {
+        const int64_t count = row_bytes / static_cast<int>(sizeof(float));
+        std::copy_n(reinterpret_cast<const int8_t*>(from) + row % out.height * count, count,
+                    reinterpret_cast<float*>(to));
+        continue;
+      }
       from += row % out.height / args.factor * (row_bytes / args.factor);
       if (args.factor == 1) {
         std::memcpy(to, from, row_bytes);
@@ -76,6 +66,31 @@ class CpuPrimitives final : public Primitives {
     return absl::OkStatus();
   }
 
+  absl::Status Spread(const SpreadArgs& args) override {
+    const Extent out = args.extent.Scaled(args.upsample);
+    const int phases = args.time_split * args.upsample * args.upsample;
+    const int rows = args.frames * args.time_split * out.height;
+#pragma omp parallel for if (int64_t{rows} * out.width * args.out_channels > kWorthThreads)
+    for (int row = 0; row < rows; ++row) {
+      const int t = row / out.height;
+      const int64_t y = row % out.height;
+      float* to = static_cast<float*>(args.out[t]) + y * out.width * args.out_channels;
+      for (int x = 0; x < out.width; ++x) {
+        const float* from =
+            static_cast<const float*>(args.in[t / args.time_split]) +
+            (y / args.upsample * args.extent.width + x / args.upsample) * args.in_channels;
+        const int64_t phase =
+            (int64_t{t % args.time_split} * args.upsample + y % args.upsample) * args.upsample +
+            x % args.upsample;
+        for (int64_t c = 0; c < args.out_channels; ++c) {
+          const int64_t source = (c * phases + phase) / args.repeats;
+          *to++ = source < args.in_channels ? from[source] : 0;
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Epilogue(const EpilogueArgs& args) override {
 #pragma omp parallel for collapse(2) if (args.frames * args.pixels * args.channels > kWorthThreads)
     for (int t = 0; t < args.frames; ++t) {
@@ -84,18 +99,31 @@ class CpuPrimitives final : public Primitives {
     return absl::OkStatus();
   }
 
+  absl::Status Mix(const MixArgs& args) override {
+#pragma omp parallel for collapse(2) if (args.frames * args.pixels * args.channels > kWorthThreads)
+    for (int i = 0; i < args.tiles; ++i) {
+      for (int64_t pixel = 0; pixel < args.pixels; ++pixel) MixPixel(args, args.tile[i], pixel);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status ToPixels(const PixelArgs& args) override {
+    const int area = args.patch * args.patch;
     bool overflow = false;
 #pragma omp parallel for reduction(|| : overflow) if (args.pixels * 3 > kWorthThreads)
     for (int64_t pixel = 0; pixel < args.pixels; ++pixel) {
-      float rgb[3];
-      for (int c = 0; c < 3; ++c) {
-        const float value =
-            static_cast<const float*>(args.in)[pixel * args.channels + c] + args.bias[c];
-        overflow = overflow || !std::isfinite(value);
-        rgb[c] = std::clamp(value, -1.0F, 1.0F);
+      const float* in = static_cast<const float*>(args.in) + pixel * args.channels;
+      for (int part = 0; part < area; ++part) {
+        float rgb[3];
+        for (int c = 0; c < 3; ++c) {
+          const float value = in[c * area + part] + args.bias[c * area + part];
+          overflow = overflow || !std::isfinite(value);
+          rgb[c] = std::clamp(value, -1.0F, 1.0F);
+        }
+        const int64_t y = pixel / args.width * args.patch + part % args.patch;
+        const int64_t x = pixel % args.width * args.patch + part / args.patch;
+        StorePixel(rgb, args.target, y * args.width * args.patch + x);
       }
-      StorePixel(rgb, args.target, pixel);
     }
     if (overflow) *args.target.overflow = 1;
     return absl::OkStatus();

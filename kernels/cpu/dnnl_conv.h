@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "kernels/primitives.h"
+#include "kernels/composed/primitives.h"
 
 namespace vaestream {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/composed_set.h"
+#include "kernels/composed/composed_set.h"
 #include "kernels/cuda/cudnn_conv.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/libraries.h"
@@ -28,6 +28,11 @@ class CudaPrimitives final : public Primitives {
                  CublasHandle cublas)
       : stream_(stream), dtype_(dtype), convs_(std::move(convs)), cublas_(std::move(cublas)) {}
 
+  // bf16 has no precision to spare for Winograd's rounding.
+  bool Takes(Form form) const override {
+    return form == Form::kPlain || (TileFrames(form) > 0 && dtype_ == DType::kFp16);
+  }
+
   absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
                                                       std::span<const float> filter) override {
     return convs_->Make(spec, filter);
@@ -40,6 +45,14 @@ class CudaPrimitives final : public Primitives {
 
   absl::Status Epilogue(const EpilogueArgs& args) override {
     return ToStatus(LaunchNormSilu(args, dtype_, stream_), "launching the norm");
+  }
+
+  absl::Status Spread(const SpreadArgs& args) override {
+    return ToStatus(LaunchSpread(args, dtype_, stream_), "spreading frames");
+  }
+
+  absl::Status Mix(const MixArgs& args) override {
+    return ToStatus(LaunchMix(args, stream_), "mixing frames");
   }
 
   absl::Status ToPixels(const PixelArgs& args) override {

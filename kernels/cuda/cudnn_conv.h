@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/cuda/cuda_device.h"
 #include "kernels/cuda/libraries.h"
-#include "kernels/primitives.h"
+#include "kernels/composed/primitives.h"
 
 namespace vaestream::cuda {
 

@@ -114,6 +114,20 @@ __device__ __forceinline__ float InverseLength(float squares) {
   return rsqrtf(fmaxf(squares, kNormEpsilon * kNormEpsilon));
 }
 
+// The sum of `value` over each group of `lanes` adjacent lanes, a power of two.
+__device__ __forceinline__ float SumAcrossLanes(float value, int lanes) {
+  for (int other = lanes / 2; other > 0; other /= 2) value += __shfl_xor_sync(~0U, value, other);
+  return value;
+}
+
+// Twice `half`, through SiLU if `norm` has it. With h = x / 2, SiLU(x) is h + h tanh(h): one
+// special-function instruction in place of two, and exact enough for 16 bits.
+__device__ __forceinline__ float Activate(float half, Norm norm) {
+  float gate = 0;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(gate) : "f"(half));
+  return fmaf(half, norm == Norm::kSilu ? gate : 1, half);
+}
+
 // Clamps one channel of a finished frame and writes it as value number `index` of the target.
 __device__ __forceinline__ void StorePixelValue(const PixelTarget& target, int64_t index,
                                                 float value) {
@@ -125,6 +139,21 @@ __device__ __forceinline__ void StorePixelValue(const PixelTarget& target, int64
     static_cast<__half*>(target.data)[index] = __float2half_rn(value);
   } else {
     static_cast<float*>(target.data)[index] = value;
+  }
+}
+
+// Writes the pixels of the sum at `row` and `column`, whose channel i is `channel(i)`. Rows count on
+// from frame to frame, and hold `width` sums.
+template <int kPatch, typename Channel>
+__device__ __forceinline__ void StorePatch(const PixelTarget& target, int64_t row, int64_t column,
+                                           int width, Channel channel) {
+#pragma unroll
+  for (int dy = 0; dy < kPatch; ++dy) {
+    const int64_t first = ((row * kPatch + dy) * width + column) * kPatch * 3;
+#pragma unroll
+    for (int i = 0; i < kPatch * 3; ++i) {
+      StorePixelValue(target, first + i, channel((i % 3 * kPatch + i / 3) * kPatch + dy));
+    }
   }
 }
 

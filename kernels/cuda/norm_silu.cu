@@ -90,10 +90,7 @@ __global__ void __launch_bounds__(kThreads)
     squares += access.Sum(access.Load(c), c, extra);
   }
 
-  for (int other = lanes / 2; other > 0; other /= 2) {
-    squares += __shfl_xor_sync(~0U, squares, other);
-  }
-  const float scale = InverseLength(squares);
+  const float scale = InverseLength(SumAcrossLanes(squares, lanes));
 
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {

@@ -1,4 +1,4 @@
-// Bias, clamp and conversion of the last convolution's output. One thread for each pixel.
+// Bias, clamp and conversion of the last convolution's output. One thread for each sum.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.h"
 
@@ -7,13 +7,19 @@ namespace {
 
 constexpr int kThreads = 256;
 
-template <typename T>
+template <typename T, int kPatch>
 __global__ void __launch_bounds__(kThreads) ToPixels(const PixelArgs args) {
   const int64_t pixel = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (pixel >= args.pixels) return;
-  const Vector<T> in = Vector<T>::Load(args.in, pixel * args.channels);
+  constexpr int kSize = Vector<T>::kSize;
+  constexpr int kValues = 3 * kPatch * kPatch;
+  Vector<T> in[(kValues + kSize - 1) / kSize];
 #pragma unroll
-  for (int c = 0; c < 3; ++c) StorePixelValue(args.target, pixel * 3 + c, in[c] + args.bias[c]);
+  for (int i = 0; i < kValues; i += kSize) {
+    in[i / kSize] = Vector<T>::Load(args.in, pixel * args.channels + i);
+  }
+  StorePatch<kPatch>(args.target, pixel / args.width, pixel % args.width, args.width,
+                     [&](int i) { return in[i / kSize][i % kSize] + args.bias[i]; });
 }
 
 }  // namespace
@@ -21,7 +27,8 @@ __global__ void __launch_bounds__(kThreads) ToPixels(const PixelArgs args) {
 cudaError_t LaunchToPixels(const PixelArgs& args, DType dtype, cudaStream_t stream) {
   const dim3 grid(CeilDiv<int64_t>(args.pixels, kThreads));
   return DispatchDType(dtype, [&](auto element) {
-    ToPixels<decltype(element)><<<grid, kThreads, 0, stream>>>(args);
+    using T = decltype(element);
+    (args.patch == 1 ? ToPixels<T, 1> : ToPixels<T, 2>)<<<grid, kThreads, 0, stream>>>(args);
   });
 }
 

@@ -50,7 +50,7 @@ class BoundAttention final : public BoundOperator {
                               .partials = reinterpret_cast<float*>(context.workspace)};
     const PagedTensor qkv(jobs);
     ASSIGN_OR_RETURN(params.qkv,
-                     qkv.Encode({1, tokens_}, spec_.in_channels, {1, kKeysInTile}, kBoxChannels));
+                     qkv.Encode({1, tokens_}, spec_.in_channels, 2, {1, kKeysInTile}, 2 * kBoxChannels));
     const int total = static_cast<int>(jobs.size()) * shape_.frames;
     for (int first = 0; first < total; first += frames_at_once_) {
       params.frames = std::min(frames_at_once_, total - first);
@@ -82,17 +82,15 @@ class BoundAttention final : public BoundOperator {
 class AttentionOperator final : public Operator {
  public:
   AttentionOperator(cuda::CudaDevice& device, DType dtype, const OpSpec& spec)
-      : device_(device), dtype_(dtype), spec_(spec) {}
-
-  absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(OpShape shape) override {
-    RETURN_IF_ERROR(Validate(spec_, shape));
-    return std::make_unique<BoundAttention>(device_, dtype_, spec_, shape);
-  }
+      : Operator(spec), device_(device), dtype_(dtype) {}
 
  private:
+  absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) override {
+    return std::make_unique<BoundAttention>(device_, dtype_, spec(), shape);
+  }
+
   cuda::CudaDevice& device_;
   const DType dtype_;
-  const OpSpec spec_;
 };
 
 }  // namespace

@@ -25,12 +25,12 @@ struct Staging {
 };
 
 // One finisher warp's work on one strip. It has few registers, so it takes a few pixels at a time,
-// with three vectors in each lane.
+// with two or three vectors in each lane.
 template <typename T, int kFilters, int kPatches>
 class Finisher {
   using Layout = Staging<kFilters, kPatches>;
   using Vector = cuda::Vector<T>;
-  static constexpr int kHeld = 3;
+  static constexpr int kHeld = kFilters % 3 == 0 ? 3 : 2;
   static constexpr int kLanes = kFilters / 8 / kHeld;  // For each pixel.
   static constexpr int kChannelStep = kLanes * 8;
   static constexpr int kPixels = 32 / kLanes;  // In one round.
@@ -115,19 +115,15 @@ class Finisher {
 #pragma unroll
       for (int c = 0; c < 8; ++c) squares[c % 2] += size[c] * size[c];
     }
-    float total = squares[0] + squares[1];
-#pragma unroll
-    for (int other = 1; other < kLanes; other *= 2) total += __shfl_xor_sync(~0U, total, other);
-    // With h = x / 2, SiLU(x) is h + h tanh(h): one special-function instruction in place of two.
-    const float scale = cuda::InverseLength(total) / 2;
+    const float scale =
+        cuda::InverseLength(cuda::SumAcrossLanes(squares[0] + squares[1], kLanes)) / 2;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       float values[8];
       cuda::LoadFloats(p_.gamma + LaneVector() * 8 + i * kChannelStep, values);
 #pragma unroll
       for (int c = 0; c < 8; ++c) {
-        const float half = sums[i][c] * scale * values[c];
-        values[c] = fmaf(half, p_.norm == Norm::kSilu ? ApproximateTanh(half) : 1, half);
+        values[c] = cuda::Activate(sums[i][c] * scale * values[c], p_.norm);
       }
       normed[i] = Vector::Pack(values);
     }
@@ -143,43 +139,55 @@ class Finisher {
   int channels_;
 };
 
-template <typename T, int kFilters, int kPatches>
+template <typename T, typename In, int kFilters, int kPatches>
 class FrameOutput {
  public:
   static constexpr Tile kTile = {kFilters, kPatches};
-  using Element = T;
-  using Sums = float[kPatches][kFilters / 2];
+  static constexpr bool kInteger = std::is_integral_v<In>;
+  using Operand = In;
+  using Sum = std::conditional_t<kInteger, int32_t, float>;
+  using Sums = Sum[kPatches][kFilters / 2];
 
   // Consumer: the sums start as the bias.
   static __device__ __forceinline__ void Begin(const ConvParams& p, const Strip& strip,
                                                Sums& sums) {
-    const float* bias =
-        p.bias + strip.variant * p.padded_filters + strip.first_filter + Quarter() * 8;
+    const float* bias = static_cast<const float*>(p.bias) + strip.variant * p.padded_filters +
+                        strip.first_filter + Quarter() * 8;
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      float values[8];
-      cuda::LoadFloats(bias + group * 32, values);
+      float bits[8];
+      cuda::LoadFloats(bias + group * 32, bits);
 #pragma unroll
-      for (int i = 0; i < 2 * kPatches * 8; ++i)
-        At(sums, i / 16, i / 8 % 2, group, i % 8) = values[i % 8];
+      for (int i = 0; i < 2 * kPatches * 8; ++i) {
+        At(sums, i / 16, i / 8 % 2, group, i % 8) = __builtin_bit_cast(Sum, bits[i % 8]);
+      }
     }
   }
 
   // Consumer: hands the sums over.
-  static __device__ __forceinline__ void End(const ConvParams& p, unsigned task,
-                                             const Strip& /*strip*/, Sums& sums, Ring& staging) {
+  static __device__ __forceinline__ void End(const ConvParams& p, unsigned task, const Strip& strip,
+                                             Sums& sums, Ring& staging) {
     const uint32_t to = staging.data() + threadIdx.x / 32 * 2 * kPatches * Layout::kPatchRowBytes +
                         threadIdx.x % 32 * 16;
+    float scales[8] = {1, 1, 1, 1, 1, 1, 1, 1};
 #pragma unroll
     for (int i = 0; i < 2 * kPatches * kGroups; ++i) {
+      const int group = i / (2 * kPatches);
+      const int place = i % (2 * kPatches);  // Row, then patch.
+      if (kInteger && place == 0) {
+        cuda::LoadFloats(p.scale + strip.first_filter + group * 32 + Quarter() * 8, scales);
+      }
       // Only the first of these waits. The others end a basic block: given one, the assembler packs
       // every sum before it stores any, and spills them.
       if (i == 0 || i == 2 || i == 6 || i == 14) staging.Claim();
       float values[8];
 #pragma unroll
-      for (int c = 0; c < 8; ++c)
-        values[c] = At(sums, i / kGroups % kPatches, i / kGroups / kPatches, i % kGroups, c);
-      StoreShared(to + i * Layout::kGroupBytes, cuda::Vector<T>::Pack(values).bits);
+      for (int c = 0; c < 8; ++c) {
+        values[c] =
+            static_cast<float>(At(sums, place % kPatches, place / kPatches, group, c)) * scales[c];
+      }
+      StoreShared(to + (place * kGroups + group) * Layout::kGroupBytes,
+                  cuda::Vector<T>::Pack(values).bits);
     }
     staging.Publish();
     if (Helped(p, task)) FinishTask(p, task, staging, WarpIndex(), kConsumerWarps + kFinishers);
@@ -191,8 +199,7 @@ class FrameOutput {
     for (unsigned task = blockIdx.x; task < p.tasks; task += gridDim.x) {
       const int helpers = Helped(p, task) ? kConsumerWarps : 0;
       FinishTask(p, task, staging, helpers + finisher, helpers + kFinishers);
-      __syncwarp();
-      Ring::Release(staging.empty());
+      Arrive(staging.empty());
       staging.Advance();
     }
   }
@@ -218,7 +225,7 @@ class FrameOutput {
     }
   }
 
-  static __device__ __forceinline__ float& At(Sums& sums, int patch, int row, int group, int i) {
+  static __device__ __forceinline__ Sum& At(Sums& sums, int patch, int row, int group, int i) {
     return sums[patch][group * 16 + i / 2 * 4 + row * 2 + i % 2];
   }
 };

@@ -3,7 +3,7 @@
 // Blocks are persistent, and their warps have roles:
 //   - Two consumer warpgroups each sum one strip of pixels, for one tile of filters.
 //   - One loader streams the weights, which the consumers share, and the strips with their halos,
-//     32 channels of one frame at a time. The copy engine's zero fill is the padding, in space and
+//     64 bytes of each pixel of one frame at a time. The copy engine's zero fill is the padding, in space and
 //     in time. All spatial taps read that one stage, by moving the matrix's start along.
 //   - Three finishers write the previous task's output; see conv_frames.cuh.
 #include "kernels/sm90/conv_frames.cuh"
@@ -35,7 +35,7 @@ __device__ __forceinline__ int HaloRowBytes(const ConvParams& p, Tile tile) {
   return (tile.patches * kPatch + 2 * p.halo) * kRowBytes;
 }
 
-__device__ __forceinline__ void Load(const ConvParams& p, Tile tile) {
+__device__ __forceinline__ void Load(const ConvParams& p, Tile tile, int channel_block) {
   auto [input, weights, staging] = Rings(p, tile);
   const int64_t step_bytes = int64_t{p.padded_filters} * kRowBytes;
   const int64_t variant_bytes = step_bytes * p.time_taps * p.channel_blocks * p.taps * p.taps;
@@ -51,8 +51,8 @@ __device__ __forceinline__ void Load(const ConvParams& p, Tile tile) {
         for (int consumer = 0; consumer < kConsumers; ++consumer) {
           const Strip& strip = strips[consumer];
           LoadBox(input.data() + consumer * p.strip_bytes, input.full(), p.input,
-                  block * kChannelBlock, strip.x - p.halo, strip.y - p.halo,
-                  p.pages[strip.job][strip.frame + time_tap]);
+                  block * channel_block, strip.x - p.halo, strip.y - p.halo,
+                  p.pages[strip.job][strip.frame + strip.point + time_tap]);
         }
         input.Advance();
 #pragma unroll 1
@@ -66,53 +66,82 @@ __device__ __forceinline__ void Load(const ConvParams& p, Tile tile) {
   }
 }
 
+// The stages whose products may still be running. Each is released one step late, when those are
+// known to be done.
+struct UsedStages {
+  uint32_t input = 0;
+  uint32_t weights = 0;
+
+  __device__ __forceinline__ void Release() {
+    Ring::Release(input);
+    Ring::Release(weights);
+    input = 0;
+  }
+};
+
+// Adds every tap of one input stage to `sums`, over the first `kBytes` of each pixel.
+template <typename Output, int kBytes>
+__device__ __forceinline__ void AddStage(const ConvParams& p, int first_tap, Ring& input,
+                                         Ring& weights, UsedStages& used,
+                                         typename Output::Sums& sums) {
+  constexpr Tile kTile = Output::kTile;
+  const int row_bytes = HaloRowBytes(p, kTile);
+  input.Await();
+#pragma unroll 1
+  for (int dy = 0; dy < p.taps; ++dy) {
+#pragma unroll 1
+    for (int dx = 0; dx < p.taps; ++dx) {
+      const SharedMatrix a = SharedMatrix::At(
+          input.data() + first_tap + dy * row_bytes + dx * kRowBytes, Swizzle::k64Bytes, row_bytes);
+      const SharedMatrix b = SharedMatrix::At(weights.data(), Swizzle::k64Bytes, 8 * kRowBytes);
+      weights.Await();
+      BeginProducts();
+#pragma unroll
+      for (int k = 0; k < kBytes; k += kProductBytes) {
+#pragma unroll
+        for (int m = 0; m < kTile.patches; ++m) {
+          Product<typename Output::Operand>(sums[m], a + (m * kPatch * kRowBytes + k), b + k);
+        }
+      }
+      CommitProducts();
+      WaitForProducts<1>();
+      used.Release();
+      used.weights = weights.empty();
+      weights.Advance();
+    }
+  }
+  used.input = input.empty();
+  input.Advance();
+}
+
 // Adds every tap of one strip to `sums`. `first_tap` is the offset of its first within an input
 // stage.
 template <typename Output>
 __device__ __forceinline__ void Accumulate(const ConvParams& p, int first_tap, Ring& input,
                                            Ring& weights, typename Output::Sums& sums) {
-  constexpr Tile kTile = Output::kTile;
-  const int row_bytes = HaloRowBytes(p, kTile);
-  // A stage is released one step late, when the products that read it are known to be done.
-  uint32_t used_input = 0;
-  uint32_t used_weights = 0;
+  UsedStages used;
   PinRegisters(sums);
+  if constexpr (sizeof(typename Output::Operand) == 1) {
 #pragma unroll 1
-  for (int stage = 0; stage < p.time_taps * p.channel_blocks; ++stage) {
-    input.Await();
+    for (int time_tap = 0; time_tap < p.time_taps; ++time_tap) {
 #pragma unroll 1
-    for (int dy = 0; dy < p.taps; ++dy) {
+      for (int block = 0; block < p.whole_blocks; ++block) {
+        AddStage<Output, kRowBytes>(p, first_tap, input, weights, used, sums);
+      }
 #pragma unroll 1
-      for (int dx = 0; dx < p.taps; ++dx) {
-        const SharedMatrix a =
-            SharedMatrix::At(input.data() + first_tap + dy * row_bytes + dx * kRowBytes,
-                             Swizzle::k64Bytes, row_bytes);
-        const SharedMatrix b = SharedMatrix::At(weights.data(), Swizzle::k64Bytes, 8 * kRowBytes);
-        weights.Await();
-        BeginProducts();
-#pragma unroll
-        for (int k = 0; k < kRowBytes; k += 32) {
-#pragma unroll
-          for (int m = 0; m < kTile.patches; ++m) {
-            Product<typename Output::Element>(sums[m], a + (m * kPatch * kRowBytes + k), b + k);
-          }
-        }
-        CommitProducts();
-        WaitForProducts<1>();
-        Ring::Release(used_input);
-        Ring::Release(used_weights);
-        used_input = 0;
-        used_weights = weights.empty();
-        weights.Advance();
+      for (int block = p.whole_blocks; block < p.channel_blocks; ++block) {
+        AddStage<Output, kProductBytes>(p, first_tap, input, weights, used, sums);
       }
     }
-    used_input = input.empty();
-    input.Advance();
+  } else {
+#pragma unroll 1
+    for (int stage = 0; stage < p.time_taps * p.channel_blocks; ++stage) {
+      AddStage<Output, kRowBytes>(p, first_tap, input, weights, used, sums);
+    }
   }
   WaitForProducts<0>();
   PinRegisters(sums);
-  Ring::Release(used_input);
-  Ring::Release(used_weights);
+  used.Release();
 }
 
 template <typename Output>
@@ -138,7 +167,7 @@ __global__ void __launch_bounds__(kThreads, 1) Conv(const __grid_constant__ Conv
     const Rings rings(p, kTile);
     rings.input.Init(1, kConsumerWarps);
     rings.weights.Init(1, kConsumerWarps);
-    rings.staging.Init(kConsumerWarps, kFinishers);
+    rings.staging.Init(kConsumerWarps * 32, kFinishers * 32);
   }
   PublishBarriers();
   ReleaseNextKernel();
@@ -152,25 +181,32 @@ __global__ void __launch_bounds__(kThreads, 1) Conv(const __grid_constant__ Conv
     if (warp < kConsumerWarps + kFinishers) {
       Output::Finish(p, Rings(p, kTile).staging, warp - kConsumerWarps);
     } else if (threadIdx.x % 32 == 0) {
-      Load(p, kTile);
+      Load(p, kTile, kRowBytes / sizeof(typename Output::Operand));
     }
   }
 }
 
-template <typename T>
+template <typename T, typename Operand = T>
 auto KernelFor(Tile tile) {
-  if (tile == kWideTile) return Conv<FrameOutput<T, kWideTile.filters, kWideTile.patches>>;
-  if (tile == kLongTile) return Conv<FrameOutput<T, kLongTile.filters, kLongTile.patches>>;
-  if (tile == kSmallTile) return Conv<FrameOutput<T, kSmallTile.filters, kSmallTile.patches>>;
-  return Conv<PixelOutput<T>>;
+  if constexpr (std::is_same_v<T, Operand>) {
+    if (tile == kPixelTile) return Conv<PixelOutput<T, 1>>;
+    if (tile == kPatchTile) return Conv<PixelOutput<T, 2>>;
+  }
+  if (tile == kWideTile) return Conv<FrameOutput<T, Operand, kWideTile.filters, kWideTile.patches>>;
+  if (tile == kLongTile) return Conv<FrameOutput<T, Operand, kLongTile.filters, kLongTile.patches>>;
+  if (tile == kEvenTile) return Conv<FrameOutput<T, Operand, kEvenTile.filters, kEvenTile.patches>>;
+  if (tile == kShortTile) {
+    return Conv<FrameOutput<T, Operand, kShortTile.filters, kShortTile.patches>>;
+  }
+  return Conv<FrameOutput<T, Operand, kSmallTile.filters, kSmallTile.patches>>;
 }
 
 }  // namespace
 
-cudaError_t LaunchConv(const ConvParams& params, Tile tile, DType dtype, int blocks,
+cudaError_t LaunchConv(const ConvParams& params, Tile tile, DType dtype, bool int8, int blocks,
                        cudaStream_t stream) {
-  const auto kernel =
-      dtype == DType::kFp16 ? KernelFor<__half>(tile) : KernelFor<__nv_bfloat16>(tile);
+  auto kernel = int8 ? KernelFor<__half, int8_t>(tile) : KernelFor<__half>(tile);
+  if (dtype == DType::kBf16) kernel = KernelFor<__nv_bfloat16>(tile);
   return LaunchEarly(kernel, blocks, kThreads, kSharedBytes, stream, params);
 }
 

@@ -13,13 +13,13 @@ namespace vaestream::sm90 {
 
 // One matrix product covers a patch of 8x8 pixels. A strip is a row of patches.
 inline constexpr int kPatch = 8;
-// Input channels are taken this many at a time, which is one row of the 64-byte swizzle.
-inline constexpr int kChannelBlock = 32;
-inline constexpr int kRowBytes = kChannelBlock * 2;
+// Input channels are taken in blocks of one row of the 64-byte swizzle, and a product takes half.
+inline constexpr int kRowBytes = 64;
+inline constexpr int kProductBytes = 32;
 
 inline constexpr int kConsumers = 2;  // Warpgroups, each with a strip of its own.
 inline constexpr int kMaxJobs = 16;
-inline constexpr int kMaxOutputFrames = 64;
+inline constexpr int kMaxOutputFrames = 96;
 inline constexpr int kSharedBytes = 227 << 10;
 // Of those, what goes to alignment and barriers.
 inline constexpr int kSharedOverhead = 2 << 10;
@@ -34,8 +34,12 @@ struct Tile {
 inline constexpr Tile kWideTile = {192, 2};
 inline constexpr Tile kLongTile = {96, 4};
 inline constexpr Tile kSmallTile = {96, 2};  // Where the others would leave multiprocessors idle.
-// For finished frames: the three channels of four successive frames are the filters.
+// For Wan 2.2's widths, which are powers of two.
+inline constexpr Tile kEvenTile = {128, 3};
+inline constexpr Tile kShortTile = {128, 2};
+// For finished frames: the 3 or 12 channels of four successive frames are the filters.
 inline constexpr Tile kPixelTile = {16, 4};
+inline constexpr Tile kPatchTile = {48, 4};
 inline constexpr int kPixelFrames = 4;
 
 struct OutputPages {
@@ -49,7 +53,8 @@ struct ConvParams {
 
   // Packed by conv_weights.h.
   const void* weights;
-  const float* bias;
+  const void* bias;    // Of the sums' type.
+  const float* scale;  // Of each filter's integer sum.
   const float* gamma;
   int padded_filters;  // Of one variant.
   int out_channels;
@@ -58,21 +63,24 @@ struct ConvParams {
   // The sum runs over time taps, then channel blocks, then taps x taps in space.
   int time_taps;
   int channel_blocks;
+  int whole_blocks;  // If one fewer, the last block has channels for one product only.
   int taps;
 
   // A layer has one set of filters for each variant: each of the upsample^2 output pixels of an
-  // input pixel, or each of the time_split output frames of an input frame.
+  // input pixel, or each of the time_split output frames of an input frame. Winograd's points have a set
+  // each too; they count as a time split, but each reads a frame of its own.
   int upsample;
   int time_split;
   int variants;
 
-  // A task is one filter tile of one variant, for kConsumers successive strips.
+  // A task is one filter tile of one variant or point, for kConsumers successive strips.
   Extent extent;  // Of the input.
   int frames;     // Strips at one place in one job.
   int strips_across;
   int strips_down;
   int jobs;
   int filter_tiles;
+  int tasks_in_point;
   int tasks;
 
   int halo;  // Pixels on each side of a strip.
@@ -87,7 +95,8 @@ struct ConvParams {
   };
 };
 
-cudaError_t LaunchConv(const ConvParams& params, Tile tile, DType dtype, int blocks,
+// The input and the weights are `dtype`, as the output is, or with `int8` 8-bit levels.
+cudaError_t LaunchConv(const ConvParams& params, Tile tile, DType dtype, bool int8, int blocks,
                        cudaStream_t stream);
 
 }  // namespace vaestream::sm90

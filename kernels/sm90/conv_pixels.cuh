@@ -8,18 +8,20 @@
 
 namespace vaestream::sm90 {
 
-// A thread holds red, green and blue of the frame that its quarter numbers.
-template <typename T>
+// A thread holds every channel of the frame that its quarter numbers. kSide is OpSpec::patch.
+template <typename T, int kSide>
 class PixelOutput {
  public:
-  static constexpr Tile kTile = kPixelTile;
-  using Element = T;
+  static constexpr Tile kTile = kSide == 1 ? kPixelTile : kPatchTile;
+  using Operand = T;
   using Sums = float[kTile.patches][kTile.filters / 2];
 
   static __device__ __forceinline__ void Begin(const ConvParams& p, const Strip& /*strip*/,
                                                Sums& sums) {
 #pragma unroll
-    for (int i = 0; i < kRows * 4; ++i) At(sums, i / 4, i % 4) = p.bias[i % 4];
+    for (int i = 0; i < kRows * kChannels; ++i) {
+      At(sums, i / kChannels, i % kChannels) = static_cast<const float*>(p.bias)[i % kChannels];
+    }
   }
 
   static __device__ __forceinline__ void End(const ConvParams& p, unsigned /*task*/,
@@ -31,11 +33,8 @@ class PixelOutput {
       const int x = strip.x + row / 2 * kPatch + ColumnInPatch();
       const int y = strip.y + FirstRowOfWarp() + row % 2;
       if (x >= p.extent.width || y >= p.extent.height) continue;
-      const int64_t pixel = (int64_t{frame} * p.extent.height + y) * p.extent.width + x;
-#pragma unroll
-      for (int c = 0; c < 3; ++c) {
-        cuda::StorePixelValue(p.pixels[strip.job], pixel * 3 + c, At(sums, row, c));
-      }
+      cuda::StorePatch<kSide>(p.pixels[strip.job], int64_t{frame} * p.extent.height + y, x,
+                              p.extent.width, [&](int c) { return At(sums, row, c); });
     }
   }
 
@@ -43,6 +42,7 @@ class PixelOutput {
 
  private:
   static constexpr int kRows = 2 * kTile.patches;  // The thread's pixels.
+  static constexpr int kChannels = kTile.filters / kPixelFrames;
 
   static __device__ __forceinline__ float& At(Sums& sums, int row, int c) {
     return sums[row / 2][c / 2 * 4 + row % 2 * 2 + c % 2];

@@ -6,9 +6,10 @@
 namespace vaestream::sm90 {
 
 // One consumer's share of a task. Tasks that run at the same time differ first in their filters
-// and then in their frame, so that the input which they share is in L2.
+// and then in their frame, so that the input which they share is in L2. Points share nothing.
 struct Strip {
-  int variant;
+  int point;
+  int variant;  // Or the point again.
   int first_filter;
   int frame;
   int x;
@@ -21,8 +22,10 @@ struct Strip {
       task /= base;
       return static_cast<int>(digit);
     };
+    point = static_cast<int>(task / p.tasks_in_point);
+    task -= point * p.tasks_in_point;
     first_filter = next_digit(p.filter_tiles) * tile.filters;
-    variant = next_digit(p.variants);
+    variant = next_digit(p.variants) + point;
     task = task * kConsumers + consumer;
     frame = next_digit(p.frames);
     x = next_digit(p.strips_across) * tile.patches * kPatch;

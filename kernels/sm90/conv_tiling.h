@@ -8,8 +8,12 @@
 
 namespace vaestream::sm90 {
 
-// Whether one tile holds all of a pixel's channels, so that the epilogue can take their norm.
-bool FusesNorm(const OpSpec& spec);
+// What the convolution kernel itself does of `spec`, for a step of `frames`. It takes the norm only
+// if one tile holds all of a pixel's channels and the output is plain, and of Winograd's points it
+// takes only the products.
+OpSpec KernelSpec(const OpSpec& spec, int frames);
+
+// The rest take such a spec.
 
 Tile ChooseTile(const OpSpec& spec, OpShape shape, int jobs, int multiprocessors);
 

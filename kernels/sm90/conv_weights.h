@@ -2,7 +2,9 @@
 #ifndef VAESTREAM_KERNELS_SM90_CONV_WEIGHTS_H_
 #define VAESTREAM_KERNELS_SM90_CONV_WEIGHTS_H_
 
+#include "absl/status/statusor.h"
 #include "kernels/operator.h"
+#include "kernels/sm90/conv_params.h"
 
 namespace vaestream::sm90 {
 
@@ -15,17 +17,34 @@ namespace vaestream::sm90 {
 // successive frames, over the six input frames that these need, with zeros where a tap is unused.
 struct ConvForm {
   int variants = 0;
+  int points = 0;
   int time_taps = 0;
+  int channel_bytes = 0;
   int channel_blocks = 0;
   int taps = 0;
   int padded_filters = 0;
 
   static ConvForm Of(const OpSpec& spec);
+
+  int channel_block() const { return kRowBytes / channel_bytes; }
+  // The elements of the packed filter for one time tap of one variant or point.
+  int64_t time_tap_size() const {
+    return int64_t{channel_blocks} * taps * taps * padded_filters * channel_block();
+  }
 };
 
-// The filter becomes [variant, time tap, channel block, tap, filter, channel], with rows already
-// swizzled, so that one step is one plain copy. The bias becomes [variant, filter]. All is padded.
-OpWeights PackConvWeights(const OpSpec& spec, const OpWeights& weights);
+struct PackedWeights {
+  // [variant or point, time tap, channel block, tap, filter, channel], with rows already swizzled,
+  // so that one step is one plain copy.
+  Buffer filter;
+  Buffer bias;   // [variant, filter]; for Winograd's points, zeros and then the real one.
+  Buffer scale;  // Of 8-bit filters.
+  Buffer gamma;
+};
+
+// Pads everything to the form's sizes.
+absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const OpSpec& spec,
+                                            const OpWeights& weights);
 
 }  // namespace vaestream::sm90
 

@@ -110,11 +110,6 @@ __device__ __forceinline__ void WaitForPreviousKernel() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
-__device__ __forceinline__ float ApproximateTanh(float x) {
-  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 }  // namespace vaestream::sm90
 
 #endif  // VAESTREAM_KERNELS_SM90_PTX_CUH_

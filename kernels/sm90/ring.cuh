@@ -20,11 +20,11 @@ class Ring {
             stage_bytes};
   }
 
-  // By one thread, before PublishBarriers.
-  __device__ void Init(int producers, int consumer_warps) const {
+  // By one thread, before PublishBarriers, with how many arrive at each side of a stage.
+  __device__ void Init(int producers, int consumers) const {
     for (int i = 0; i < stages_; ++i) {
       InitBarrier(barriers_ + i * kBarrierBytes, producers);
-      InitBarrier(barriers_ + i * kBarrierBytes + 8, consumer_warps);
+      InitBarrier(barriers_ + i * kBarrierBytes + 8, consumers);
     }
   }
 
@@ -41,11 +41,8 @@ class Ring {
     ArriveExpecting(full(), bytes);
   }
 
-  // Producer warp: says that it has stored its part of the stage.
-  __device__ void Publish() const {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) Arrive(full());
-  }
+  // Producer thread: says that it has stored its part of the stage.
+  __device__ void Publish() const { Arrive(full()); }
 
   // Consumer: waits until the stage is loaded.
   __device__ void Await() const { WaitForPhase(full(), parity_); }

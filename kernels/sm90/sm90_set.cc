@@ -25,6 +25,10 @@ class Sm90Set final : public OperatorSet {
       return absl::UnimplementedError(absl::StrCat("sm90 declines ", Describe(spec), ": ", why));
     };
     if (ByteSize(dtype_) != 2) return decline("it computes in fp16 or bf16");
+    if (spec.kind == OpKind::kSpread) return decline("it only moves data");
+    if (dtype_ != DType::kFp16 && (spec.in_form != Form::kPlain || spec.out_form != Form::kPlain)) {
+      return decline("its forms are for fp16");
+    }
     if (spec.kind == OpKind::kAttention && spec.out_channels != kHeadSize) {
       return decline(absl::StrCat("its head size is ", kHeadSize));
     }

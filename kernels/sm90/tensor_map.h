@@ -22,9 +22,9 @@ class PagedTensor {
   // A null page gets a handle outside the tensor, and so reads as zeros.
   int32_t Handle(const void* page) const;
 
-  // For 16-bit frames. A box is `box` pixels of `box_channels`, which sets the swizzle: 32 or 64.
-  absl::StatusOr<CUtensorMap> Encode(Extent extent, int channels, Extent box,
-                                     int box_channels) const;
+  // A box is `box` pixels of `box_bytes` each, which sets the swizzle: 64 or 128.
+  absl::StatusOr<CUtensorMap> Encode(Extent extent, int channels, int channel_bytes, Extent box,
+                                     int box_bytes) const;
 
  private:
   const std::byte* lowest_ = nullptr;

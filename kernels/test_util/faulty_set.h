@@ -43,9 +43,9 @@ class FaultySet final : public OperatorSet {
   };
 
   struct Unbound final : Operator {
-    Unbound(std::unique_ptr<Operator> inner, const Faults& faults)
-        : inner(std::move(inner)), faults(faults) {}
-    absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(OpShape shape) override {
+    Unbound(const OpSpec& spec, std::unique_ptr<Operator> inner, const Faults& faults)
+        : Operator(spec), inner(std::move(inner)), faults(faults) {}
+    absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) override {
       ASSIGN_OR_RETURN(auto bound, inner->Bind(shape));
       return std::make_unique<Bound>(std::move(bound), faults);
     }
@@ -58,7 +58,7 @@ class FaultySet final : public OperatorSet {
     OpWeights spoilt = weights;
     faults_.spoil(spec, spoilt);
     ASSIGN_OR_RETURN(auto made, inner_->Make(spec, spoilt));
-    return std::make_unique<Unbound>(std::move(made), faults_);
+    return std::make_unique<Unbound>(spec, std::move(made), faults_);
   }
 
   const std::shared_ptr<OperatorSet> inner_;

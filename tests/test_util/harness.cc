@@ -51,6 +51,7 @@ std::string Clip::Bytes(int first, int count, v1::Layout layout, DType dtype) co
 
 void ServerTest::Serve(Model model) {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
+  model.ChooseForms(GetParam().forms());
   auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
   decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
   Restart();
@@ -123,7 +124,9 @@ void ServerTest::ExpectMatches(const Frames& frames, Extent size, const std::str
   }
   absl::PrintF("%s: worst frame %.1f dB, largest error %.1e\n", GetParam().name(), worst_psnr,
                largest_error);
-  if (GetParam().precision == DType::kFp32) {
+  if (GetParam().int8) {
+    EXPECT_GE(worst_psnr, 40);
+  } else if (GetParam().precision == DType::kFp32) {
     EXPECT_LE(largest_error, 1e-4);
   } else {
     EXPECT_GE(worst_psnr, GetParam().precision == DType::kFp16 ? 60 : 48);

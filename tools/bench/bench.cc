@@ -186,7 +186,7 @@ Setup MakeSetup(Decoder& decoder, const Options& options) {
   return {.model = options.model_name,
           .device = backend.device().name(),
           .operator_set = std::string(backend.name()),
-          .precision = std::string(Name(backend.dtype())),
+          .precision = std::string(decoder.precision()),
           .frame = options.frame,
           .frames_per_latent = decoder.info().temporal_stride,
           .sessions = options.sessions};

@@ -1,11 +1,11 @@
-#ifndef VAESTREAM_KERNELS_COMPOSED_SET_H_
-#define VAESTREAM_KERNELS_COMPOSED_SET_H_
+#ifndef VAESTREAM_KERNELS_COMPOSED_COMPOSED_SET_H_
+#define VAESTREAM_KERNELS_COMPOSED_COMPOSED_SET_H_
 
 #include <memory>
 #include <string>
 
 #include "kernels/operator.h"
-#include "kernels/primitives.h"
+#include "kernels/composed/primitives.h"
 
 namespace vaestream {
 
@@ -17,4 +17,4 @@ std::unique_ptr<OperatorSet> MakeComposedSet(std::string name, DType dtype,
 
 }  // namespace vaestream
 
-#endif  // VAESTREAM_KERNELS_COMPOSED_SET_H_
+#endif  // VAESTREAM_KERNELS_COMPOSED_COMPOSED_SET_H_

@@ -1,6 +1,6 @@
 // The single kernels from which composed_set.h builds an operator set.
-#ifndef VAESTREAM_KERNELS_PRIMITIVES_H_
-#define VAESTREAM_KERNELS_PRIMITIVES_H_
+#ifndef VAESTREAM_KERNELS_COMPOSED_PRIMITIVES_H_
+#define VAESTREAM_KERNELS_COMPOSED_PRIMITIVES_H_
 
 #include <memory>
 #include <span>
@@ -30,11 +30,15 @@ class Primitives {
  public:
   virtual ~Primitives() = default;
 
+  virtual bool Takes(Form form) const = 0;
+
   // Uses the taps and channels of `spec`.
   virtual absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
                                                               std::span<const float> filter) = 0;
   virtual absl::Status Gather(const GatherArgs& args) = 0;
+  virtual absl::Status Spread(const SpreadArgs& args) = 0;
   virtual absl::Status Epilogue(const EpilogueArgs& args) = 0;
+  virtual absl::Status Mix(const MixArgs& args) = 0;
   virtual absl::Status ToPixels(const PixelArgs& args) = 0;
   virtual absl::Status MatMul(const MatMulArgs& args) = 0;
   virtual absl::Status Softmax(const SoftmaxArgs& args) = 0;
@@ -42,4 +46,4 @@ class Primitives {
 
 }  // namespace vaestream
 
-#endif  // VAESTREAM_KERNELS_PRIMITIVES_H_
+#endif  // VAESTREAM_KERNELS_COMPOSED_PRIMITIVES_H_
