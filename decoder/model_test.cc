@@ -43,7 +43,10 @@ TEST(ModelTest, WinogradKeepsTheCacheAndInt8ShrinksIt) {
   const size_t plain = cache();
   model.ChooseForms({.least_winograd_width = 96});
   EXPECT_EQ(cache(), plain);
-  EXPECT_GT(model.info.history_latents, 38);
+  // Back from the pixels: 12 tiles of 4 frames and 2 more; the time convolution halves that and
+  // adds 2, making 27; 6 tiles of 2 make 40; the next halves to 22; and 11 layers of one frame
+  // add 22.
+  EXPECT_EQ(model.info.history_latents, 44);
   model.ChooseForms({.int8 = true});
   EXPECT_LT(cache(), 0.58 * plain);
   EXPECT_EQ(model.info.history_latents, 38);

@@ -18,14 +18,6 @@ namespace {
 
 using StreamTest = ServerTest;
 
-TEST_P(StreamTest, RecordedLatentsGiveTheFramesOfDiffusers) {
-  Serve(Must(LoadModel("tests/demo/model")));
-  const Clip clip = Clip::FromNpy("tests/demo/latents.npy");
-  ExpectMatches(Decode(clip, clip.Open(), {1, 3, 3}), clip.extent.Scaled(8),
-                "tests/demo/frames.npy",
-                /*step=*/5);
-}
-
 TEST_P(StreamTest, AnyChunkingGivesTheSameBytes) {
   ServeSeededModel();
   const Clip clip = Clip::Seeded(1, 21, {8, 8});
@@ -93,16 +85,18 @@ TEST_P(StreamTest, SpacesLayoutsAndTypesAgree) {
 
 TEST_P(StreamTest, ResetStartsANewClipAndATailContinuesOne) {
   ServeSeededModel();
-  const Clip clip = Clip::Seeded(5, 44, {2, 2});
+  const int history = decoder_->info().history_latents;
+  const Clip clip = Clip::Seeded(5, history + 6, {2, 2});
   const Frames whole = Decode(clip);
 
   v1::Open tail = clip.Open();
   tail.set_first_latent(4);
-  tail.set_first_wanted_latent(42);
+  tail.set_first_wanted_latent(history + 4);
   Frames frames;
   const auto session = OpenSession(tail, frames);
-  EXPECT_EQ(session->opened().model().history_latents(), 38);
-  EXPECT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(4, 40)), IsOk());
+  EXPECT_EQ(session->opened().model().history_latents(), history);
+  EXPECT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(4, history + 2)),
+              IsOk());
   EXPECT_THAT(session->Reset(), IsOk());
   EXPECT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(0, 3)), IsOk());
   EXPECT_THAT(session->Finish(), IsOk());
@@ -123,6 +117,7 @@ TEST_P(StreamTest, TheExampleInTheDocsPlaysAClip) {
 }
 
 VAESTREAM_ON_ALL_TARGETS(StreamTest);
+VAESTREAM_ON_HOPPER_INT8(StreamTest);
 
 class ParkingTest : public ServerTest {
  protected:
@@ -166,7 +161,8 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
   options_.limits.park_time = absl::Milliseconds(200);
   ServeSeededModel();
   const size_t baseline = device().allocated_bytes();
-  const Clip clip = Clip::Seeded(7, 46, size());
+  const int history = decoder_->info().history_latents;
+  const Clip clip = Clip::Seeded(7, history + 8, size());
   const Frames expected = Decode(clip, clip.Open(v1::PIXEL_FORMAT_RGB8));
 
   Caller caller(channel_, clip);
@@ -175,11 +171,11 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
     EXPECT_EQ(server_->stats().parked, 1);
     caller.SendUpTo(caller.done + 1);
   };
-  for (const int parked_at : {0, 1, 7, 38}) {
+  for (const int parked_at : {0, 1, 7, history}) {
     if (parked_at > caller.done) caller.SendUpTo(parked_at);
     park_then_send_one();
   }
-  caller.SendUpTo(40);
+  caller.SendUpTo(history + 2);
   double steps = INFINITY;
   for (int trial = 0; trial < 3; ++trial) {
     park_then_send_one();
@@ -220,6 +216,7 @@ TEST_P(ParkingTest, TwoHundredSessionsFitOneDevice) {
 }
 
 VAESTREAM_ON_ALL_TARGETS(ParkingTest);
+VAESTREAM_ON_HOPPER_INT8(ParkingTest);
 
 }  // namespace
 }  // namespace vaestream

@@ -87,9 +87,11 @@ inline void AddOperatorFlags(CLI::App& command, CLI::Option* model, OperatorRequ
              {"sm90", SetId::kSm90}},
             "Which kernels to run; auto, the default, picks by compute capability")
       ->needs(model);
-  AddChoice(command, "--precision", request.precision,
-            {{"fp16", DType::kFp16}, {"bf16", DType::kBf16}, {"fp32", DType::kFp32}},
-            "By default fp16 on a GPU and fp32 on the CPU")
+  const std::map<std::string, std::optional<DType>> precisions = {
+      {"fp16", DType::kFp16}, {"bf16", DType::kBf16}, {"fp32", DType::kFp32}, {"int8", {}}};
+  AddChoice(command, "--precision", request.precision, precisions,
+            "By default fp16 on a GPU and fp32 on the CPU; int8 is faster on Hopper, and inexact")
+      ->each([&request](const std::string& name) { request.int8 = name == "int8"; })
       ->needs(model);
 }
 

@@ -154,7 +154,7 @@ absl::Status Serve(const ServeFlags& flags) {
     models[i].decoder = decoders[i].get();
     LOG(INFO) << "Serving " << models[i].name << " (" << decoders[i]->info().digest << ") on "
               << backend.device().name() << " with the " << backend.name() << " operators in "
-              << Name(backend.dtype());
+              << decoders[i]->precision();
   }
   ServerOptions options = flags.server;
   LOG_IF(WARNING, !options.security.token.empty() && options.security.key.empty())

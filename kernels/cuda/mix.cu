@@ -63,7 +63,8 @@ __device__ __forceinline__ void StorePoints(const MixArgs& args, const MixArgs::
     for (int c = 0; c < 8; ++c) {
       point[c] = fmaf(args.after[j][0], kept[0][c], args.after[j][1] * kept[1][c]);
 #pragma unroll
-      for (int t = 0; t < kFrames; ++t) point[c] = fmaf(args.after[j][t + 2], normed[t][c], point[c]);
+      for (int t = 0; t < kFrames; ++t)
+        point[c] = fmaf(args.after[j][t + 2], normed[t][c], point[c]);
     }
     if (tile.normed[j] != nullptr) Halves::Pack(point).Store(tile.normed[j], element);
   }
@@ -74,7 +75,7 @@ __device__ __forceinline__ void StorePoints(const MixArgs& args, const MixArgs::
 
 // Grid: (stretches of a frame, tiles).
 template <int kFrames, int kHeld>
-__global__ void __launch_bounds__(kThreads, kFrames * kHeld > 12 ? 2 : 0)
+__global__ void __launch_bounds__(kThreads, kFrames* kHeld > 12 ? 2 : 3)
     Mix(const __grid_constant__ MixArgs args, int log2_lanes) {
   const MixArgs::Tile& tile = args.tile[blockIdx.y];
   const int lanes = 1 << log2_lanes;

@@ -20,8 +20,10 @@ namespace vaestream {
 namespace {
 
 constexpr int kChannels = 16;
+// The history that a server announces lies between these, by how many layers use Winograd.
 constexpr int kHistory = 38;
-constexpr int kLatents = 52;
+constexpr int kLongestHistory = 44;
+constexpr int kLatents = 56;
 // The most that a client leaves unacknowledged, so a server is never far ahead of a signal's point.
 constexpr int kWindowLatents = 4;
 
@@ -29,8 +31,8 @@ constexpr int FirstFrameOf(int latent) { return latent == 0 ? 0 : 4 * latent - 3
 constexpr int kFrames = FirstFrameOf(kLatents);
 
 enum Point { kMidFrame, kMidReplay, kAfterHistory, kBeforeFirstFrame, kWithinHistory, kPoints };
-constexpr const char* kPointNames[] = {"in mid-frame", "in mid-replay", "after latent 38",
-                                       "before the first frame", "before latent 38"};
+constexpr const char* kPointNames[] = {"in mid-frame", "in mid-replay", "after the history",
+                                       "before the first frame", "within the history"};
 
 class ResumeTest : public TargetTest {
  protected:
@@ -43,10 +45,11 @@ class ResumeTest : public TargetTest {
   };
 
   std::unique_ptr<Process> StartServer() const {
-    return std::make_unique<Process>(std::vector<std::string>{
-        "serve", "--listen", "127.0.0.1:0", "--model",
-        on_gpu() ? "synthetic:wan2.1" : "tests/demo/model", "--operators",
-        std::string(Name(GetParam().set)), "--precision", std::string(Name(GetParam().precision))});
+    return std::make_unique<Process>(
+        std::vector<std::string>{"serve", "--listen", "127.0.0.1:0", "--model",
+                                 on_gpu() ? "synthetic:wan2.1" : "tests/demo/model", "--operators",
+                                 std::string(Name(GetParam().set)), "--precision",
+                                 std::string(GetParam().precision_flag())});
   }
 
   std::string_view Latents(int first, int count) const {
@@ -101,7 +104,7 @@ class ResumeTest : public TargetTest {
     size_t at_frame = SIZE_MAX;
     std::optional<Relay> relay;
     if (point == kWithinHistory) at_frame = draw(0, FirstFrameOf(kHistory));
-    if (point == kAfterHistory) at_frame = draw(FirstFrameOf(kHistory + 1), last_frame);
+    if (point == kAfterHistory) at_frame = draw(FirstFrameOf(kLongestHistory + 1), last_frame);
     if (point == kBeforeFirstFrame || point == kMidFrame) {
       // The first 400 bytes span the handshake and Opened.
       const size_t frames_in_reach = signal == SIGKILL ? kFrames : last_frame;
@@ -206,7 +209,7 @@ TEST_P(ResumeTest, SeekingAndCuttingChangeNoByte) {
   };
   const MappedFile unbroken = decode(0, 1);
   const size_t frame_bytes = latent_.pixels() * 64 * 3;
-  for (const auto& [from_latent, parallel] : {std::pair(45, 1), {0, 5}, {37, 2}}) {
+  for (const auto& [from_latent, parallel] : {std::pair(49, 1), {0, 5}, {37, 2}}) {
     SCOPED_TRACE(absl::StrCat("--from-latent ", from_latent, " --parallel ", parallel));
     const MappedFile file = decode(from_latent, parallel);
     const int frames = kFrames - FirstFrameOf(from_latent);
@@ -219,17 +222,10 @@ TEST_P(ResumeTest, SeekingAndCuttingChangeNoByte) {
   std::filesystem::remove_all(folder);
 }
 
-// Resuming does not depend on the kernels, and each target costs several servers.
-Target LastFp16Target() {
-  std::vector<Target> targets = GpuTargets();
-  std::erase_if(targets, [](const Target& target) { return target.precision != DType::kFp16; });
-  return targets.back();
-}
-
-INSTANTIATE_TEST_SUITE_P(Cpu, ResumeTest, testing::Values(Target{SetId::kCpu, DType::kFp32}),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Gpu, ResumeTest, testing::Values(LastFp16Target()),
-                         testing::PrintToStringParamName());
+// Each target costs several servers, so on a GPU these are the two tiers of the best set.
+VAESTREAM_ON_TARGETS(Cpu, ResumeTest, {Target{SetId::kCpu, DType::kFp32}});
+VAESTREAM_ON_TARGETS(Gpu, ResumeTest, {Target{SetId::kSm90, DType::kFp16}});
+VAESTREAM_ON_HOPPER_INT8(ResumeTest);
 
 }  // namespace
 }  // namespace vaestream
