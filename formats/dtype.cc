@@ -25,7 +25,8 @@ float Fp16ToFloat(uint16_t half) {
   } else {
     value = std::bit_cast<float>((magnitude << 13) + ((127U - 15) << 23));
   }
-  return (half & 0x8000) != 0 ? -value : value;
+  // Not a branch, which weights' random signs would mispredict half the time.
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (half & 0x8000U) << 16);
 }
 
 uint16_t FloatToFp16(float value) {

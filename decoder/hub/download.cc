@@ -27,13 +27,15 @@ class Progress {
   Progress(const RemoteFile& file, bool wanted) : file_(file), wanted_(wanted) {}
 
   void Update(int64_t bytes) {
-    if (absl::Now() < next_) return;
+    constexpr int64_t kWorthShowing = 100'000;  // More than a config.json.
+    if (bytes < kWorthShowing || absl::Now() < next_) return;
     next_ = absl::Now() + (terminal_ ? absl::Milliseconds(200) : absl::Seconds(10));
+    shown_ = true;
     Print(bytes, terminal_ ? "" : "\n");
   }
 
-  void Finish(int64_t bytes) {
-    if (next_ != absl::InfinitePast()) Print(bytes, "\n");
+  void Finish(int64_t bytes) const {
+    if (shown_) Print(bytes, "\n");
   }
 
  private:
@@ -47,6 +49,7 @@ class Progress {
   const RemoteFile& file_;
   const bool wanted_;
   const bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool shown_ = false;
   absl::Time next_ = absl::InfinitePast();
 };
 

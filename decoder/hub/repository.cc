@@ -88,7 +88,7 @@ absl::StatusOr<std::string> Repository::Fetch(const std::string& file) {
     RETURN_IF_ERROR(offline_);
     return absl::NotFoundError(absl::StrCat(reference_.repository, " has no file ", file));
   }
-  const fs::path link = folder_ / "snapshots" / commit_ / file;
+  std::string link = folder_ / "snapshots" / commit_ / file;
   if (!Exists(link)) {
     RETURN_IF_ERROR(Store(remote_[file], link)).SetPrepend() << Label(file) << ": ";
   }

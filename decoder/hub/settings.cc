@@ -44,7 +44,7 @@ int Seconds(const char* name) {
 }
 
 fs::path Path(Names names, const fs::path& fallback) {
-  const std::string path = First(names, fallback);
+  std::string path = First(names, fallback);
   if (path != "~" && !path.starts_with("~/")) return path;
   const passwd* user = getpwuid(getuid());
   return First({"HOME"}, user != nullptr ? user->pw_dir : "") + path.substr(1);
