@@ -184,7 +184,8 @@ absl::StatusOr<Checkpoint> FindCheckpoint(const std::string& source) {
   }
   return absl::NotFoundError(absl::StrCat(
       "no model at ", source,
-      ": give a file of weights, a folder, hf:ORG/NAME[@REVISION][:PATH], or synthetic:wan2.1"));
+      ": give a file of weights, a folder, hf:ORG/NAME[@REVISION][:PATH], synthetic:wan2.1 or "
+      "synthetic:wan2.2"));
 }
 
 }  // namespace vaestream

@@ -103,6 +103,7 @@ TEST_F(CheckpointTest, Wan22HasItsOwnNamesAndStatistics) {
   const Checkpoint checkpoint = ReadCheckpoint(kOriginal22).value();
   EXPECT_EQ(Digest(checkpoint), DigestOf("decoder/testdata/wan22_diffusers.safetensors"));
   EXPECT_EQ(checkpoint.statistics.std, Wan22Statistics().std);
+  EXPECT_EQ(BuildModel(checkpoint).value().info.architecture, "wan2.2");
 }
 
 TEST_F(CheckpointTest, AFaultyTensorIsNamedAsTheFileSpellsIt) {

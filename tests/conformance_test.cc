@@ -38,6 +38,37 @@ TEST_P(ConformanceTest, Wan21Original) {
   ExpectConforms("wan21_original.pth", "wan21.latents.npy", 8);
 }
 
+TEST_P(ConformanceTest, Wan22Diffusers) {
+  ExpectConforms("wan22_diffusers", "wan22.latents.npy", 16);
+}
+
+TEST_P(ConformanceTest, Wan22Original) {
+  ExpectConforms("wan22_original.safetensors", "wan22.latents.npy", 16);
+}
+
+TEST_P(ConformanceTest, EachVariantCountsItsFramesAndRefusesTheOthersLatents) {
+  for (const auto& [model, own, other, advice] :
+       {std::tuple("wan21_diffusers", 16, 48, "48 channels are for the VAE of Wan 2.2 TI2V-5B"),
+        {"wan22_diffusers", 48, 16, "16 channels are for the Wan 2.1 VAE"}}) {
+    server_.reset();
+    Serve(Must(LoadModel(folder_ / model)));
+    for (const auto& [latents, frames] : {std::pair(1, 1), {2, 5}, {3, 9}, {17, 65}}) {
+      EXPECT_EQ(Decode(Clip::Seeded(1, latents, {1, 2}, own)).size(), frames) << model;
+    }
+    EXPECT_THAT(client::Session::Open(channel_, Clip::Seeded(1, 1, {1, 2}, other).Open(), {}),
+                Invalid(advice));
+  }
+}
+
+TEST_P(ConformanceTest, ThePublishedStatisticsAreThoseOfTheConfigs) {
+  for (const auto& [model, published] :
+       {std::pair("wan21_diffusers", Wan21Statistics()), {"wan22_diffusers", Wan22Statistics()}}) {
+    const LatentStatistics statistics = Must(ReadCheckpoint(folder_ / model)).statistics;
+    EXPECT_EQ(statistics.mean, published.mean);
+    EXPECT_EQ(statistics.std, published.std);
+  }
+}
+
 TEST_P(ConformanceTest, TheRecordedLatentHasTheValuesOfItsCrop) {
   const std::filesystem::path path = folder_ / "../latents/wan21_recorded.pth";
   if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is absent";
