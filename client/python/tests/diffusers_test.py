@@ -18,7 +18,7 @@ from support import DEMO, serve
 from vaestream.dropins.published import CONFIGS
 
 
-@pytest.fixture(scope="module", params=["wan2.1"])
+@pytest.fixture(scope="module", params=["wan2.1", "wan2.2"])
 def served(request, tmp_path_factory):
     """The demo model, whose statistics are its own, and a narrow Wan 2.2 with the published."""
     folder, is_ti2v = DEMO / "model", request.param == "wan2.2"
