@@ -229,6 +229,25 @@ TEST_P(OperationTest, ALostDeviceFailsHealthOnBothPorts) {
   EXPECT_EQ(HealthOf(server_->probe_address()), Health::NOT_SERVING);
 }
 
+TEST_P(OperationTest, LatentsOfTheOtherVariantAreToldTheRightModel) {
+  Model models[] = {Must(BuildModel(SyntheticWan21(8))), Must(BuildModel(SyntheticWan22(8)))};
+  std::vector<OpSpec> specs = models[0].Specs();
+  std::ranges::copy(models[1].Specs(), std::back_inserter(specs));
+  const std::shared_ptr<Backend> backend = Must(Backend::Create(GetParam().request(), specs));
+  const auto wan21 = Must(Decoder::Create(std::move(models[0]), backend));
+  const auto wan22 = Must(Decoder::Create(std::move(models[1]), backend));
+  const auto server = Must(Server::Start({{"a14b", wan21.get()}, {"5b", wan22.get()}}, options_));
+  const auto open = [&](const char* name, int channels) {
+    v1::Open request = Clip::Seeded(1, 1, {1, 1}, channels).Open();
+    request.set_model(name);
+    return client::Session::Open(client::Connect(server->address()), request, {}).status();
+  };
+  EXPECT_THAT(open("5b", 16),
+              Invalid("model 5b takes 48", "the Wan 2.1 VAE", "model a14b takes them"));
+  EXPECT_THAT(open("a14b", 48), Invalid("model a14b takes 16", "TI2V-5B", "model 5b takes them"));
+  EXPECT_THAT(open("5b", 48), IsOk());
+}
+
 TEST_P(OperationTest, SeveralModelsShareADeviceAndKeepTheirBytes) {
   Serve(Must(LoadModel("tests/demo/model")));
   const Frames demo = Decode(clip_);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "decoder/synthetic.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {
@@ -29,6 +30,24 @@ TEST_P(StreamTest, AnyChunkingGivesTheSameBytes) {
   for (const auto& [latents, frames] : {std::pair(1, 1), {2, 5}, {3, 9}, {17, 65}}) {
     EXPECT_EQ(Decode(Clip::Seeded(2, latents, {1, 7})).size(), frames);
   }
+}
+
+TEST_P(StreamTest, Wan22GivesTheSameBytesInAnyChunksAndFromATail) {
+  Serve(Must(BuildModel(SyntheticWan22(on_gpu() ? 64 : 8))));
+  const int history = decoder_->info().history_latents;
+  const Clip clip = Clip::Seeded(1, history + 4, {2, 3}, /*channels=*/48);
+  const Frames whole = Decode(clip);
+  ASSERT_EQ(whole.front().size(), sizeof(float) * 32 * 48 * 3);
+  for (const std::vector<int>& chunks : {std::vector(7, 3), std::vector(21, 1), {1, 5, 15}}) {
+    EXPECT_TRUE(Decode(clip, clip.Open(), chunks) == whole) << testing::PrintToString(chunks);
+  }
+  for (const auto& [latents, frames] : {std::pair(1, 1), {2, 5}, {3, 9}, {17, 65}}) {
+    EXPECT_TRUE(Decode(clip.First(latents)) == Frames(whole.begin(), whole.begin() + frames));
+  }
+  v1::Open tail = clip.Open();
+  tail.set_first_latent(2);
+  tail.set_first_wanted_latent(history + 2);
+  EXPECT_TRUE(Decode(clip, tail) == Frames(whole.end() - 8, whole.end()));
 }
 
 TEST_P(StreamTest, AnyInterleavingGivesTheSameBytes) {

@@ -32,8 +32,7 @@ class DecodeCommandTest : public testing::Test {
   grpc::Status Serve(Stream& stream) {
     open_ = Hear(stream).open();
     if (open_.channels() != 2) return {grpc::INVALID_ARGUMENT, "the model takes 2 channels"};
-    Say(stream,
-        "opened {frame_height: 1 frame_width: 2 frame_bytes: 6 model {temporal_stride: 4}}");
+    Say(stream, opened_);
     int frame = 0;
     for (v1::DecodeRequest request; stream.Read(&request);) {
       const v1::Chunk& chunk = chunks_.emplace_back(request.chunk());
@@ -74,6 +73,8 @@ class DecodeCommandTest : public testing::Test {
                          .chunk = 2,
                          .resume_seconds = 0};
   std::function<grpc::Status()> after_chunk_ = [] { return grpc::Status::OK; };
+  std::string opened_ =
+      "opened {frame_height: 1 frame_width: 2 frame_bytes: 6 model {temporal_stride: 4}}";
   v1::Open open_;
   std::vector<v1::Chunk> chunks_;
 };
@@ -144,6 +145,20 @@ TEST_F(DecodeCommandTest, ChecksItsOptionsBeforeAskingForAServer) {
   options_.chunk = 0;
   EXPECT_THAT(run(), Invalid("--chunk is 0"));
   ExpectFolderUntouched();
+}
+
+TEST_F(DecodeCommandTest, AVideoHasItsArchitecturesFrameRate) {
+  options_.output.name = folder_ / "out.y4m";
+  for (const auto& [architecture, rate] : {std::pair("wan2.1", 16), {"wan2.2", 24}}) {
+    opened_ = absl::StrCat(
+        "opened {frame_height: 2 frame_width: 2 frame_bytes: 6 "
+        "model {temporal_stride: 4 architecture: '",
+        architecture, "'}}");
+    ASSERT_THAT(Decode(), IsOk());
+    EXPECT_EQ(open_.format(), v1::PIXEL_FORMAT_YUV420P);
+    EXPECT_THAT(ReadFile(options_.output.name),
+                testing::StartsWith(absl::StrCat("YUV4MPEG2 W2 H2 F", rate, ":1 ")));
+  }
 }
 
 TEST_F(DecodeCommandTest, RefusesFramesOfAnotherFormat) {
