@@ -130,6 +130,7 @@ inspect() {
 }
 inspect "64, 64, 32, 16" "2.1 M" "$("$vaestream" models --server "$address" | cut -f5)" 64x48 -- \
   "$model" --size 64x48
+inspect "64, 64, 32, 16" 1280x720 -- "$model/diffusion_pytorch_model.safetensors"
 # The published models' figures. Wan 2.1's convolutions alone take 13.5 TFLOP.
 inspect "384, 384, 192, 96" "73.3 M" "1801 MiB of cache" "13.[56] TFLOP" -- synthetic:wan2.1
 zeros "1, 2, 16, 60, 104" 199680 >480p.npy
