@@ -140,7 +140,9 @@ inspect TI2V-5B "1 of 1280x704" "3067 MiB" -- 704p.npy
 inspect "raw, as ComfyUI" safetensors -- "$saved/same/comfy.latent"
 inspect "1 not finite" "in latent 2" -- nan.npy
 expect 1 --key "$vaestream" inspect "$saved/several.pt"
-expect 1 "No such file" "$vaestream" inspect runs/absent.npy
+offline=(env HF_HUB_OFFLINE=1 HF_HUB_CACHE="$PWD/hub" "$vaestream")
+expect 1 "No such file" "${offline[@]}" inspect runs/absent.npy
+expect 1 HF_HUB_OFFLINE "${offline[@]}" inspect org/name:vae.pth
 expect 1 "multiples of 8" "$vaestream" inspect "$model" --size 50x32
 
 expect 0 '"rebuild_steps":' "$vaestream" bench --model "$model" --size 16x16 --latents 2 --json

@@ -9,6 +9,7 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -141,12 +142,12 @@ absl::Status InspectLatents(const InspectOptions& options, const ArrayFile& pars
 
 absl::Status Inspect(const InspectOptions& options) {
   std::error_code ignored;
-  // A mistyped file must not pass for a Hugging Face name.
+  // A mistyped file must not pass for a Hugging Face name. A file on the hub follows a colon.
   const std::set<std::string> extensions = {".latent", ".npy", ".pt", ".pth", ".safetensors"};
   const std::filesystem::path path = options.source;
-  if (!is_regular_file(path, ignored) && !extensions.contains(path.extension())) {
-    return InspectModel(options);
-  }
+  const bool named_like_a_file =
+      extensions.contains(path.extension()) && !absl::StrContains(options.source, ':');
+  if (!named_like_a_file && !is_regular_file(path, ignored)) return InspectModel(options);
   {
     ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(options.source));
     ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file.bytes()),
