@@ -167,7 +167,7 @@ TEST_P(OperatorsTest, Wan22Layers) {
     cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
     cases.push_back({.spec = spec, .shape = {4, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
   }
-  // Enough tasks that the largest tile is chosen.
+  // More tasks than multiprocessors.
   cases.push_back({.spec = Pointwise(16, 256), .shape = {4, {88, 71}}, .sampled_pixels = 200});
   Check(cases);
 }

@@ -195,9 +195,6 @@ auto KernelFor(Tile tile) {
   if (tile == kWideTile) return Conv<FrameOutput<T, Operand, kWideTile.filters, kWideTile.patches>>;
   if (tile == kLongTile) return Conv<FrameOutput<T, Operand, kLongTile.filters, kLongTile.patches>>;
   if (tile == kEvenTile) return Conv<FrameOutput<T, Operand, kEvenTile.filters, kEvenTile.patches>>;
-  if (tile == kShortTile) {
-    return Conv<FrameOutput<T, Operand, kShortTile.filters, kShortTile.patches>>;
-  }
   return Conv<FrameOutput<T, Operand, kSmallTile.filters, kSmallTile.patches>>;
 }
 

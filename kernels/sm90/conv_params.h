@@ -34,9 +34,7 @@ struct Tile {
 inline constexpr Tile kWideTile = {192, 2};
 inline constexpr Tile kLongTile = {96, 4};
 inline constexpr Tile kSmallTile = {96, 2};  // Where the others would leave multiprocessors idle.
-// For Wan 2.2's widths, which are powers of two.
-inline constexpr Tile kEvenTile = {128, 3};
-inline constexpr Tile kShortTile = {128, 2};
+inline constexpr Tile kEvenTile = {128, 2};  // For Wan 2.2's widths, which are powers of two.
 // For finished frames: the 3 or 12 channels of four successive frames are the filters.
 inline constexpr Tile kPixelTile = {16, 4};
 inline constexpr Tile kPatchTile = {48, 4};

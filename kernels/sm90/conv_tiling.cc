@@ -50,7 +50,7 @@ Tile ChooseTile(const OpSpec& spec, OpShape shape, int jobs, int multiprocessors
   if (spec.pixels) return spec.patch == 1 ? kPixelTile : kPatchTile;
   // The time for each sum, relative to the wide tile's: the others read more shared memory.
   constexpr std::pair<Tile, double> kChoices[] = {
-      {kWideTile, 1}, {kLongTile, 1.05}, {kEvenTile, 1.02}, {kShortTile, 1.07}, {kSmallTile, 1.15}};
+      {kWideTile, 1}, {kLongTile, 1.05}, {kEvenTile, 1.05}, {kSmallTile, 1.15}};
   const int filters = ConvForm::Of(spec).padded_filters;
   Tile best = kSmallTile;
   double least = INFINITY;
