@@ -7,6 +7,7 @@
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
+#include "decoder/specialize.h"
 
 namespace vaestream {
 namespace {
@@ -44,7 +45,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Decoder>>> Decoder::LoadAll(
   for (const std::string& source : sources) {
     Model& model = models.emplace_back();
     ASSIGN_OR_RETURN(model, LoadModel(source));
-    model.ChooseForms(resolution.forms);
+    RETURN_IF_ERROR(Specialize(model, resolution.forms, request));
     std::ranges::copy(model.Specs(), std::back_inserter(specs));
   }
   ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend, Backend::Create(request, specs));

@@ -123,6 +123,9 @@ class Decoder::Session {
   // outlive the session. Nothing but destroying it may follow.
   std::vector<Buffer> TakeFrames();
 
+  // The page of the last frame that a layer with history has read.
+  const void* NewestInput(int layer) const { return history_[layer].back().get(); }
+
   const StepBuffers& buffers(int index) const { return *buffers_[index]; }
 
  private:

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "decoder/latents.h"
+#include "decoder/specialize.h"
 #include "decoder/synthetic.h"
 #include "kernels/seeded.h"
 #include "kernels/test_util/targets.h"
@@ -36,7 +37,7 @@ class DecoderTest : public TargetTest {
 
   void Load(Checkpoint checkpoint) {
     Model model = Must(BuildModel(std::move(checkpoint)));
-    model.ChooseForms(GetParam().forms());
+    CHECK_OK(Specialize(model, GetParam().forms(), GetParam().request()));
     auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
     decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
   }

@@ -7,7 +7,6 @@
 #include "absl/status/status_macros.h"
 #include "decoder/synthetic.h"
 #include "decoder/wan_graph.h"
-#include "kernels/quantize.h"
 
 namespace vaestream {
 namespace {
@@ -47,7 +46,6 @@ void Model::ChooseForms(const FormRule& rule) {
     const auto maker = std::ranges::find(layers, reader.input, &Layer::normed);
     if (maker == layers.end()) continue;
     maker->spec.out_form = reader.spec.in_form = rule.For(reader.spec, reader.frames);
-    maker->weights.out_step = reader.weights.in_step = StepFor(maker->weights.gamma);
   }
   SetReach(*this);
 }
@@ -64,8 +62,10 @@ absl::StatusOr<Model> LoadModel(const std::string& source) {
   if (source == "synthetic:wan2.1") return BuildModel(SyntheticWan21());
   if (source == "synthetic:wan2.2") return BuildModel(SyntheticWan22());
   ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(source));
-  ASSIGN_OR_RETURN(Model model, BuildModel(std::move(checkpoint)),
-                   _.SetPrepend() << source << ": ");
+  const CheckpointOrigin origin = checkpoint.origin;
+  absl::StatusOr<Model> model = BuildModel(std::move(checkpoint));
+  RETURN_IF_ERROR(origin.Respell(model.status())).SetPrepend() << source << ": ";
+  model->info.origin = origin.Describe();
   return model;
 }
 

@@ -49,6 +49,7 @@ struct Layer {
 struct ModelInfo {
   std::string architecture;
   std::string digest;
+  std::string origin = "seeded weights";  // What kind of file it came from, for people.
   LatentStatistics statistics;
   int latent_channels = 0;
   int spatial_stride = 0;
@@ -68,7 +69,7 @@ struct Model {
   std::vector<OpSpec> Specs() const;
 
   // Gives each norm's output the form that `rule` picks for its reader, which may lengthen the
-  // reach. A new model's forms are all plain.
+  // reach. A new model's forms are all plain. Form::kInt8 also needs steps; see specialize.h.
   void ChooseForms(const FormRule& rule);
 };
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 namespace vaestream {
 namespace {
@@ -69,16 +68,6 @@ void QuantizePixel(std::span<float> pixel, float step, int8_t* levels) {
     const float level = std::fmin(std::fmax(value / step, -kTopLevel), kTopLevel);
     *levels++ = static_cast<int8_t>(std::lrint(level));
   }
-}
-
-float StepFor(std::span<const float> gamma) {
-  // A normalized channel has gamma's size on average, SiLU leaves about 0.6 of that, and a rotated
-  // one is near Gaussian. Clipping costs more than rounding, so this is some six deviations.
-  constexpr double kReach = 3.5;
-  const double length = std::sqrt(std::inner_product(gamma.begin(), gamma.end(), gamma.begin(), 0.0));
-  // Gamma has sqrt(channels) folded in.
-  const double typical = length / static_cast<double>(gamma.size());
-  return std::max(static_cast<float>(kReach * typical / kTopLevel), kNormEpsilon);
 }
 
 QuantizedFilter QuantizeFilter(const OpSpec& spec, const OpWeights& weights) {

@@ -24,9 +24,6 @@ void Rotate(std::span<float> pixel, bool inverse = false);
 // Rotates `pixel`, and writes its levels.
 void QuantizePixel(std::span<float> pixel, float step, int8_t* levels);
 
-// The step for the output of a norm with this gamma. It depends on nothing but the weights.
-float StepFor(std::span<const float> gamma);
-
 // A convolution's sum is scale * (levels . input levels) + bias.
 struct QuantizedFilter {
   std::vector<float> levels;  // Whole numbers, laid out as OpWeights::filter.

@@ -59,7 +59,7 @@ OpWeights SeededWeights(const OpCase& test) {
   if (spec.norm != Norm::kNone) {
     const float root = std::sqrt(static_cast<float>(spec.out_channels));
     weights.gamma = SeededValues(3, spec.out_channels, root / 2, root);
-    weights.out_step = StepFor(weights.gamma) / 2;  // So that some values are clipped.
+    weights.out_step = 1.8F / kTopLevel;  // So that some values are clipped.
   }
   return weights;
 }
@@ -171,8 +171,8 @@ absl::Status SeededRun::FillOutput(SeededJob& seeded) {
   RETURN_IF_ERROR(fill(job.kept, spec_.kept(), seeded.kept));
   RETURN_IF_ERROR(blank(job.scratch, ScratchPages(spec_, out.frames), Form::kPlain));
   if (!spec_.pixels) return absl::OkStatus();
-  ASSIGN_OR_RETURN(void* data, NewBuffer(out.frames *
-                                         PixelBytes(out.extent.Scaled(spec_.patch), test_.format)));
+  ASSIGN_OR_RETURN(
+      void* data, NewBuffer(out.frames * PixelBytes(out.extent.Scaled(spec_.patch), test_.format)));
   ASSIGN_OR_RETURN(void* flag, NewBuffer(sizeof(int32_t)));
   job.pixels = {data, test_.format, static_cast<int32_t*>(flag)};
   return set_.device().Fill(flag, 0, sizeof(int32_t));

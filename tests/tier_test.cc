@@ -1,7 +1,8 @@
-// The trained demo model against diffusers, on each set and in each form.
+// How close each set and form comes to fp32, above all on the trained demo model.
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "decoder/synthetic.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {
@@ -21,7 +22,7 @@ VAESTREAM_ON_ALL_TARGETS(TrainedModelTest);
 VAESTREAM_ON_WINOGRAD_TARGETS(TrainedModelTest);
 VAESTREAM_ON_INT8_TARGETS(TrainedModelTest);
 
-class DriftTest : public ServerTest {
+class Int8Test : public ServerTest {
  protected:
   // The recorded latents but the first, over and over, cut down to `extent`.
   static Clip Looped(const Clip& clip, int latents, Extent extent) {
@@ -37,31 +38,37 @@ class DriftTest : public ServerTest {
     return looped;
   }
 
-  static double Psnr(const std::string& actual, const std::string& expected) {
-    const std::vector<float> a = Floats(actual);
-    const std::vector<float> b = Floats(expected);
-    double squares = 0;
-    for (size_t i = 0; i < a.size(); ++i) squares += (a[i] - b[i]) * (a[i] - b[i]);
-    return 10 * std::log10(4 * static_cast<double>(a.size()) / squares);
+  // How far each frame is from that of the same weights in fp32, in dB.
+  std::vector<double> DistanceFromFp32(const Checkpoint& checkpoint, const Clip& clip) {
+    const std::vector<int> chunks(clip.latents / 13, 12);
+    Serve(Must(BuildModel(checkpoint)));
+    EXPECT_EQ(decoder_->precision(), "int8");
+    const Frames fast = Decode(clip, clip.Open(), chunks);
+    server_.reset();
+    Model model = Must(BuildModel(checkpoint));
+    auto backend =
+        Must(Backend::Create({on_gpu() ? SetId::kCuda : SetId::kCpu, DType::kFp32}, model.Specs()));
+    decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
+    Restart();
+    const Frames exact = Decode(clip, clip.Open(), chunks);
+    server_.reset();
+
+    std::vector<double> psnr;
+    for (size_t t = 0; t < exact.size(); ++t) {
+      const std::vector<float> a = Floats(fast.at(t));
+      const std::vector<float> b = Floats(exact[t]);
+      double squares = 0;
+      for (size_t i = 0; i < a.size(); ++i) squares += (a[i] - b[i]) * (a[i] - b[i]);
+      psnr.push_back(10 * std::log10(4 * static_cast<double>(a.size()) / squares));
+    }
+    return psnr;
   }
 };
 
-TEST_P(DriftTest, Int8IsAsCloseToFp32After500LatentsAsAtFirst) {
-  const Clip recorded = Clip::FromNpy("tests/demo/latents.npy");
-  const Clip clip = Looped(recorded, 504, on_gpu() ? Extent{12, 20} : Extent{2, 3});
-  const std::vector<int> chunks(41, 12);
-  Serve(Must(LoadModel("tests/demo/model")));
-  ASSERT_EQ(decoder_->precision(), "int8");
-  const Frames fast = Decode(clip, clip.Open(), chunks);
-  server_.reset();
-  decoder_ = Must(
-      Decoder::Load("tests/demo/model", {on_gpu() ? SetId::kCuda : SetId::kCpu, DType::kFp32}));
-  Restart();
-  const Frames exact = Decode(clip, clip.Open(), chunks);
-
-  ASSERT_EQ(fast.size(), exact.size());
-  std::vector<double> psnr(fast.size());
-  std::ranges::transform(fast, exact, psnr.begin(), Psnr);
+TEST_P(Int8Test, IsAsCloseToFp32After500LatentsAsAtFirst) {
+  const Clip clip = Looped(Clip::FromNpy("tests/demo/latents.npy"), 504,
+                           on_gpu() ? Extent{12, 20} : Extent{1, 2});
+  const std::vector<double> psnr = DistanceFromFp32(Must(ReadCheckpoint("tests/demo/model")), clip);
   const double early = std::ranges::min(std::span(psnr).first(400));
   const double late = std::ranges::min(std::span(psnr).last(400));
   absl::PrintF("%s: worst of the first 100 latents %.1f dB, of the last %.1f dB\n",
@@ -70,7 +77,28 @@ TEST_P(DriftTest, Int8IsAsCloseToFp32After500LatentsAsAtFirst) {
   EXPECT_GE(late, early - 0.1);
 }
 
-VAESTREAM_ON_INT8_TARGETS(DriftTest);
+// Trained models often grow such a channel. The norm then shrinks the others, and the next filter
+// makes up for it.
+TEST_P(Int8Test, AChannelThatDwarfsTheRestCostsNothing) {
+  const Clip clip = Clip::Seeded(1, 3, {4, 4});
+  Checkpoint checkpoint = SyntheticWan21(16);
+  const double before = std::ranges::min(DistanceFromFp32(checkpoint, clip));
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    if (name.ends_with("conv1.bias")) {
+      tensor.values[0] = 20 * std::sqrt(static_cast<float>(tensor.values.size()));
+    } else if (name.ends_with("norm2.gamma")) {
+      tensor.values[0] = 0;
+    } else if (name.ends_with("conv2.weight")) {
+      for (float& value : tensor.values) value *= 20;
+    }
+  }
+  const double after = std::ranges::min(DistanceFromFp32(checkpoint, clip));
+  absl::PrintF("%s: %.1f dB without the channel, %.1f dB with it\n", GetParam().name(), before,
+               after);
+  EXPECT_GE(after, before - 3);
+}
+
+VAESTREAM_ON_INT8_TARGETS(Int8Test);
 
 }  // namespace
 }  // namespace vaestream

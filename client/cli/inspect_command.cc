@@ -60,6 +60,7 @@ absl::Status InspectModel(const InspectOptions& options) {
   const Architecture* architecture = FindArchitecture(&Architecture::name, info.architecture);
   CHECK(architecture != nullptr) << info.architecture;
   Row("model", "%s", options.source);
+  Row("format", "%s", info.origin);
   Row("architecture", "%s, as in %s", architecture->name, architecture->used_by);
   Row("latents", "%d channels; strides of %d in time and %d in space", info.latent_channels,
       info.temporal_stride, info.spatial_stride);

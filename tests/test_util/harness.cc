@@ -5,6 +5,7 @@
 #include "absl/log/globals.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "decoder/specialize.h"
 #include "decoder/synthetic.h"
 #include "formats/mapped_file.h"
 #include "formats/npy.h"
@@ -51,7 +52,7 @@ std::string Clip::Bytes(int first, int count, v1::Layout layout, DType dtype) co
 
 void ServerTest::Serve(Model model) {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
-  model.ChooseForms(GetParam().forms());
+  CHECK_OK(Specialize(model, GetParam().forms(), GetParam().request()));
   auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
   decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
   Restart();
