@@ -112,6 +112,8 @@ v1::Model Describe(const ServedModel& served) {
   model.set_spatial_stride(info.spatial_stride);
   model.set_temporal_stride(info.temporal_stride);
   model.set_history_latents(info.history_latents);
+  model.mutable_latents_mean()->Assign(info.statistics.mean.begin(), info.statistics.mean.end());
+  model.mutable_latents_std()->Assign(info.statistics.std.begin(), info.statistics.std.end());
   return model;
 }
 

@@ -20,11 +20,13 @@ from vaestream.dropins.published import CONFIGS
 
 @pytest.fixture(scope="module", params=["wan2.1", "wan2.2"])
 def served(request, tmp_path_factory):
-    """The demo model, whose statistics are its own, and a narrow Wan 2.2 with the published."""
+    """The demo model and a narrow Wan 2.2, each with statistics of its own."""
     folder, is_ti2v = DEMO / "model", request.param == "wan2.2"
     if is_ti2v:
         folder = tmp_path_factory.mktemp("wan22")
-        wan.write_seeded(folder, {**CONFIGS["wan2.2"], "base_dim": 4, "decoder_base_dim": 8})
+        mean, std = np.random.default_rng(0).uniform([-1, 0.5], [1, 2], (48, 2)).T.tolist()
+        own = {"base_dim": 4, "decoder_base_dim": 8, "latents_mean": mean, "latents_std": std}
+        wan.write_seeded(folder, CONFIGS["wan2.2"] | own)
     with serve(model=folder) as server:
         yield SimpleNamespace(address=server.address, folder=folder, is_ti2v=is_ti2v)
 
@@ -114,8 +116,10 @@ def test_decode_takes_raw_latents(pipe, served):
     z = torch.randn(1, pipe.vae.config.z_dim, 2, 3, 2)
     with torch.no_grad():
         expected = pipe.vae.decode(z).sample
-    for local in [pipe.vae, None] if served.is_ti2v else [pipe.vae]:
+    for local in [pipe.vae, None]:
         vae = vaestream.RemoteVAE(served.address, local)
+        for name in ("latents_mean", "latents_std"):
+            np.testing.assert_array_equal(*np.float32([vae.config[name], pipe.vae.config[name]]))
         torch.testing.assert_close(vae.decode(z).sample, expected, atol=1e-4, rtol=0)
         assert vae.decode(z.bfloat16(), return_dict=False)[0].dtype == torch.bfloat16
 

@@ -16,7 +16,7 @@ import importlib.util, sys
 import numpy, vaestream
 
 assert vaestream.__file__.startswith(sys.prefix), vaestream.__file__
-assert not any(map(importlib.util.find_spec, ["torch", "google"]))
+assert not importlib.util.find_spec("torch")
 print(vaestream.decode(sys.argv[1], numpy.zeros((16, 2, 1, 2)), space="raw").shape)
 try:
     vaestream.RemoteWanVAE
@@ -44,8 +44,8 @@ def check_install(source, server, folder):
     run(*PIP, "install", *OFFLINE, "--target", site, source)
     (installed,) = importlib.metadata.distributions(path=[str(site)])
     needs = [need.split(">")[0] for need in installed.requires if "extra" not in need]
-    assert needs == ["grpcio", "numpy"]
-    for name in ("grpc", "numpy", "typing_extensions.py"):  # The last is grpcio's.
+    assert needs == ["grpcio", "numpy", "protobuf"]
+    for name in ("google", "grpc", "numpy", "typing_extensions.py"):  # The last is grpcio's.
         (site / name).symlink_to(importlib.metadata.distribution("numpy").locate_file(name))
     output = run(folder / "env/bin/python", "-I", "-c", SCRIPT, server.address, cwd=folder)
     assert output.splitlines() == ["(5, 8, 16, 3)", "torch"]
@@ -61,6 +61,6 @@ def test_from_the_wheel(repository, server, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     package = ROOT / "client/python"
-    sources = {str(path.relative_to(package)) for path in package.glob("vaestream/**/*.py")}
-    assert names == sources | {"vaestream/py.typed"}
+    sources = (path for path in package.glob("vaestream/**/*.*") if path.suffix != ".pyc")
+    assert names == {str(path.relative_to(package)) for path in sources}
     check_install(wheel, server, tmp_path)

@@ -11,7 +11,15 @@ import numpy as np
 from relay import listening
 from vaestream import _messages as wire
 
-MODEL = wire.Model("instant", "wan2.1", "sha256:0", "none", "fp16", 16, 8, 4, 38)
+MODEL = wire.Model(
+    name="instant",
+    operator_set="none",
+    precision="fp16",
+    latent_channels=16,
+    spatial_stride=8,
+    temporal_stride=4,
+    history_latents=38,
+)
 PART_BYTES = 1 << 20
 
 
@@ -22,16 +30,24 @@ def noise(height, width):
 def decode_call(requests, _):
     opening = next(requests).open
     height, width = 8 * opening.height, 8 * opening.width
-    pixels = memoryview(noise(height, width).tobytes())
+    pixels = noise(height, width).tobytes()
     size = len(pixels)
-    yield wire.DecodeResponse(wire.Opened("", MODEL, height, width, wire.PixelFormat.RGB8, size))
+    opened = wire.Opened(
+        model=MODEL,
+        frame_height=height,
+        frame_width=width,
+        format=wire.PIXEL_FORMAT_RGB8,
+        frame_bytes=size,
+    )
+    yield wire.DecodeResponse(opened=opened)
     for request in requests:
         latent = request.chunk.first_latent
         for frame in range(max(0, 4 * latent - 3), 4 * latent + 1):
             for at in range(0, size, PART_BYTES):
-                part = wire.FramePart(frame, at, pixels[at : at + PART_BYTES], size)
+                data = pixels[at : at + PART_BYTES]
+                part = {"frame": frame, "offset": at, "data": data, "frame_bytes": size}
                 yield wire.DecodeResponse(frame_part=part)
-        yield wire.DecodeResponse(chunk_done=wire.ChunkDone(latent, 1))
+        yield wire.DecodeResponse(chunk_done=wire.ChunkDone(first_latent=latent, latents=1))
 
 
 def instant_server():

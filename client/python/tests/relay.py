@@ -2,23 +2,22 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 import grpc
 
 from vaestream import _messages as wire
-from vaestream._protobuf import decode, encode
+from vaestream._call import DECODE
 
 
 @contextmanager
-def listening(decode_call, models=()):
+def listening(decode_call, models=(), serialize=wire.DecodeResponse.SerializeToString):
     """Yields the address of a service whose Decode is `decode_call(requests, context)`."""
     handlers = {
         "Decode": grpc.stream_stream_rpc_method_handler(
-            decode_call, partial(decode, wire.DecodeRequest), encode
+            decode_call, wire.DecodeRequest.FromString, serialize
         ),
         "ListModels": grpc.unary_unary_rpc_method_handler(
-            lambda *_: encode(wire.ListModelsResponse(list(models)))
+            lambda *_: wire.ListModelsResponse(models=models).SerializeToString()
         ),
     }
     service = grpc.method_handlers_generic_handler("vaestream.v1.Decoder", handlers)
@@ -48,7 +47,9 @@ def relay(server, tamper):
             ended.append(True)
 
         ended = []
-        method = channel.stream_stream(wire.DECODE, encode, partial(decode, wire.DecodeResponse))
+        method = channel.stream_stream(
+            DECODE, wire.DecodeRequest.SerializeToString, wire.DecodeResponse.FromString
+        )
         call = method(all_requests())
         context.add_callback(call.cancel)
         try:

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -48,10 +47,11 @@ def test_a_lost_server_changes_no_byte(server, client, expected, caplog, how, se
 
 def in_halves(responses):
     for response in responses:
-        if part := response.frame_part:
-            half = len(part.data) // 2
-            yield replace(response, frame_part=replace(part, data=part.data[:half]))
-            yield replace(response, frame_part=replace(part, offset=half, data=part.data[half:]))
+        if data := response.frame_part.data:
+            half = len(data) // 2
+            for at in (0, half):
+                response.frame_part.offset, response.frame_part.data = at, data[at : at + half]
+                yield response
         else:
             yield response
 
@@ -82,8 +82,9 @@ def test_breaks_at_any_message_change_no_byte(server, client, expected, monkeypa
 
 def with_model(**changes):
     def tamper(_, responses):
-        opened = next(responses).opened
-        yield wire.DecodeResponse(replace(opened, model=replace(opened.model, **changes)))
+        first = next(responses)
+        first.opened.model.MergeFrom(wire.Model(**changes))
+        yield first
         yield from responses
 
     return tamper
@@ -140,7 +141,9 @@ def test_resuming_gives_up_or_is_off(server):
 def test_a_silent_server_is_given_up(server, monkeypatch):
     monkeypatch.setattr("vaestream._session._OPEN_SECONDS", 0.3)
     with (
-        relay(server, lambda _, responses: (r for r in responses if not r.opened)) as silent,
+        relay(
+            server, lambda _, responses: (r for r in responses if not r.HasField("opened"))
+        ) as silent,
         pytest.raises(vaestream.UnavailableError, match=r"no answer within 0\.3 s"),
     ):
         open_stream(silent).__enter__()

@@ -13,7 +13,7 @@ from .errors import InvalidArgumentError, protocol_error
 Latents = Any  # A numpy array or a torch tensor. Naming torch's type would need torch.
 
 _LAYOUTS = {"cthw": (1, 0, 2, 3), "tchw": (0, 1, 2, 3)}
-_FLOATS: dict[int, str] = {wire.PixelFormat.FLOAT16: "<f2", wire.PixelFormat.FLOAT32: "<f4"}
+_FLOATS: dict[int, str] = {wire.PIXEL_FORMAT_FLOAT16: "<f2", wire.PIXEL_FORMAT_FLOAT32: "<f4"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +32,27 @@ def axes_of(layout: str) -> tuple[int, ...]:
     return _LAYOUTS[layout]
 
 
-def _on_host(latents: Latents) -> tuple[NDArray[Any], int]:
+def _on_host(latents: Latents) -> tuple[NDArray[Any], wire.DataType]:
     torch = sys.modules.get("torch")
     if torch and isinstance(latents, torch.Tensor):
         latents = latents.detach().cpu()
         if latents.dtype == torch.bfloat16:  # numpy has no such type.
-            return latents.view(torch.int16).numpy(), wire.DataType.BFLOAT16
+            return latents.view(torch.int16).numpy(), wire.DATA_TYPE_BFLOAT16
         if latents.is_floating_point() and latents.dtype != torch.float16:
             latents = latents.float()
     array = np.asarray(latents)
     if array.dtype.name == "bfloat16":  # From ml_dtypes, as JAX gives it.
-        return array.view(np.int16), wire.DataType.BFLOAT16
+        return array.view(np.int16), wire.DATA_TYPE_BFLOAT16
     if array.dtype.kind != "f":
         raise InvalidArgumentError(f"latents are {array.dtype}; they must be floating-point")
     if array.dtype.itemsize == 2:
-        return array.astype("<f2", copy=False), wire.DataType.FLOAT16
-    return array.astype("<f4", copy=False), wire.DataType.FLOAT32
+        return array.astype("<f2", copy=False), wire.DATA_TYPE_FLOAT16
+    return array.astype("<f4", copy=False), wire.DATA_TYPE_FLOAT32
 
 
 def split_latents(
     latents: Latents, layout: str, shape: tuple[int, int, int]
-) -> tuple[int, list[memoryview]]:
+) -> tuple[wire.DataType, list[bytes]]:
     """The data type, and a copy of each latent's bytes."""
     array, dtype = _on_host(latents)
     given = list(array.shape)
@@ -61,7 +61,7 @@ def split_latents(
     if array.ndim == 4:
         array = array.transpose(axes_of(layout))
         if array.shape[1:] == shape and len(array):
-            return dtype, [memoryview(latent.tobytes()) for latent in array]
+            return dtype, [latent.tobytes() for latent in array]
     sizes = dict(zip("tchw", ("T", *shape), strict=True))
     raise InvalidArgumentError(
         f"latents have the shape {given}, and layout={layout!r} needs "
@@ -71,16 +71,16 @@ def split_latents(
 
 
 class Assembler:
-    """Joins the parts of one call's frames, copying each byte once."""
+    """Joins the parts of one call's frames."""
 
     def __init__(self, opened: wire.Opened) -> None:
         height, width = opened.frame_height, opened.frame_width
         self._most_bytes = opened.frame_bytes
         self._dtype = _FLOATS.get(opened.format, "u1")
         self._shape: tuple[int, ...] = (height, width, 3)
-        if opened.format == wire.PixelFormat.YUV420P:
+        if opened.format == wire.PIXEL_FORMAT_YUV420P:
             self._shape = (height * 3 // 2, width)
-        elif opened.format == wire.PixelFormat.JPEG:
+        elif opened.format == wire.PIXEL_FORMAT_JPEG:
             self._shape = (-1,)
         self._bytes = np.empty(0, np.uint8)
         self._frame = 0
@@ -91,13 +91,14 @@ class Assembler:
         if not self._filled:
             size = part.frame_bytes or self._most_bytes
             self._frame, self._bytes = part.frame, np.empty(min(size, self._most_bytes), np.uint8)
-        end = self._filled + len(part.data)
+        data = part.data  # Each reading of the field is a copy.
+        end = self._filled + len(data)
         if (part.frame, part.offset) != (self._frame, self._filled) or end > len(self._bytes):
             raise protocol_error(
-                f"it sent bytes {part.offset} to {part.offset + len(part.data)} of frame "
+                f"it sent bytes {part.offset} to {part.offset + len(data)} of frame "
                 f"{part.frame}, after {self._filled} of frame {self._frame}'s {len(self._bytes)}"
             )
-        self._bytes[self._filled : end] = np.frombuffer(part.data, np.uint8)
+        self._bytes[self._filled : end] = np.frombuffer(data, np.uint8)
         self._filled = end % len(self._bytes)
         if end < len(self._bytes):
             return None

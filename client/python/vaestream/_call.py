@@ -4,12 +4,25 @@ import threading
 from collections.abc import Iterator
 
 import grpc
+import numpy as np
+from google.protobuf.message import DecodeError
 
 from . import _messages as wire
-from . import _protobuf, errors
+from . import errors
 from ._journal import Journal
 
 Metadata = tuple[tuple[str, str], ...]
+
+DECODE = "/vaestream.v1.Decoder/Decode"
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from returning each message's memory to the kernel, only to fault it in again.
+
+    Once it has freed one large block, it keeps up to twice that much; see mallopt(3). The page
+    faults would be about half of the client's work.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 class Call:
@@ -25,13 +38,14 @@ class Call:
         opening: wire.Open,
         lock: threading.Condition,
     ) -> None:
+        _keep_freed_memory()
         self.replica = ""  # A balancer's name for the server.
         self._channel = channel
         self._lock = lock
         self._journal: Journal | None = None
         self._last = False
         self._half_closed = False
-        self._stream = channel.stream_stream(wire.DECODE, _protobuf.encode)(
+        self._stream = channel.stream_stream(DECODE, wire.DecodeRequest.SerializeToString)(
             self._requests(opening), metadata=metadata
         )
 
@@ -44,9 +58,9 @@ class Call:
             while response := self.read():
                 headers = dict(self._stream.initial_metadata() or ())
                 self.replica = headers.get("vaestream-replica", "")
-                if response.opened and response.opened.frame_bytes:
+                if response.opened.frame_bytes:
                     return response.opened
-                if response.opened or response.frame_part or response.chunk_done:
+                if response.WhichOneof("response") in ("opened", "frame_part", "chunk_done"):
                     break
             raise errors.protocol_error("it did not begin with Opened and a frame size")
         except errors.CancelledError:
@@ -65,14 +79,15 @@ class Call:
     def read(self) -> wire.DecodeResponse | None:
         """None once the call has ended well."""
         try:
-            response = _protobuf.decode(wire.DecodeResponse, next(self._stream))
+            response: wire.DecodeResponse = wire.DecodeResponse.FromString(next(self._stream))
         except StopIteration:
             return None
         except grpc.RpcError as error:
             raise errors.from_grpc(error) from None
-        except ValueError as error:
+        except DecodeError as error:
             raise errors.protocol_error(str(error)) from None
-        if response.ending:  # A balancer would lose the status of a call that is still open.
+        # A balancer would lose the status of a call that is still open.
+        if response.HasField("ending"):
             self._half_close()
         return response
 

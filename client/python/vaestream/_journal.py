@@ -1,7 +1,7 @@
 """What a stream needs to continue elsewhere."""
 
+import copy
 from collections import deque
-from dataclasses import replace
 
 from . import _messages as wire
 from .errors import protocol_error
@@ -9,6 +9,11 @@ from .errors import protocol_error
 
 def first_frame_of(latent: int, stride: int) -> int:
     return 1 + (latent - 1) * stride if latent else 0
+
+
+def _latent_of(entry: wire.DecodeRequest) -> int | None:
+    """None for a reset."""
+    return entry.chunk.first_latent if entry.HasField("chunk") else None
 
 
 class Journal:
@@ -54,9 +59,12 @@ class Journal:
     def settled(self) -> bool:
         return not self.unacknowledged and self._tail_is_delivered()
 
-    def append(self, dtype: int, data: memoryview) -> None:
-        chunk = wire.Chunk(self._next_latent, 1, dtype, wire.Layout.TCHW, data)
+    def append(self, dtype: wire.DataType, data: bytes) -> None:
+        chunk = wire.Chunk(
+            first_latent=self._next_latent, latents=1, dtype=dtype, layout=wire.LAYOUT_TCHW
+        )
         self._entries.append(wire.DecodeRequest(chunk=chunk))
+        self._entries[-1].chunk.data = data  # Set last, since nesting a message copies it.
         self._next_latent += 1
 
     def append_reset(self) -> None:
@@ -71,7 +79,7 @@ class Journal:
         """Records a latent's answer, or with None a reset's. False if an earlier call gave it."""
         awaited = self._entries[self._answered] if self._answered < self._sent else None
         latent = done.first_latent if done else None
-        if not awaited or latent != (awaited.chunk.first_latent if awaited.chunk else None):
+        if not awaited or latent != _latent_of(awaited):
             what = f"latent {latent}" if done else "a reset"
             raise protocol_error(f"it acknowledged {what} out of turn")
         self._answered += 1
@@ -89,13 +97,17 @@ class Journal:
         if not self._stride:
             return self._opening
         # A clip that has nothing more to give needs no replay.
-        while self.unacknowledged and self._entries[self._tail].reset and self._tail_is_delivered():
+        while (
+            self.unacknowledged
+            and self._entries[self._tail].HasField("reset")
+            and self._tail_is_delivered()
+        ):
             self._tail += 1
             self._start_clip()
         self._sent = self._answered = 0
-        return replace(
-            self._opening, first_latent=self._first_latent, first_wanted_latent=self._wanted()
-        )
+        opening = copy.deepcopy(self._opening)
+        opening.first_latent, opening.first_wanted_latent = self._first_latent, self._wanted()
+        return opening
 
     def _wanted(self) -> int:
         """The latent that gives the next frame."""

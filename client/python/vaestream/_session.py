@@ -61,7 +61,7 @@ class Session:
         self._refusals: dict[str, Error] = {}
         threading.Thread(target=self._run, name="vaestream", daemon=True).start()
 
-    def send(self, dtype: int, latents: list[memoryview]) -> None:
+    def send(self, dtype: wire.DataType, latents: list[bytes]) -> None:
         with self.lock:
             self._check_can_send()
             for latent in latents:
@@ -239,11 +239,13 @@ class Session:
         """Reads to the end of the call. Draining needs nothing: the status after it tells."""
         assembler = Assembler(opened)
         while response := call.read():
-            if (part := response.frame_part) and (data := assembler.add(part)) is not None:
-                self._deliver(Frame(part.frame, self._journal.clip, data))
-            elif response.chunk_done or response.reset_done:
+            kind = response.WhichOneof("response")
+            if kind == "frame_part" and (data := assembler.add(response.frame_part)) is not None:
+                self._deliver(Frame(response.frame_part.frame, self._journal.clip, data))
+            elif kind in ("chunk_done", "reset_done"):
+                done = response.chunk_done if kind == "chunk_done" else None
                 with self.lock:
-                    self._progressed |= self._journal.acknowledge(response.chunk_done)
+                    self._progressed |= self._journal.acknowledge(done)
                     self._notify()
         with self.lock:
             if not self._ending or self._journal.unacknowledged:

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from . import _messages as wire
-from . import _protobuf, errors
+from . import errors
 from .errors import InvalidArgumentError
 
 File = str | os.PathLike[str]
 
+_LIST_MODELS = "/vaestream.v1.Decoder/ListModels"
 _LIST_SECONDS = 10
 _CHANNEL_OPTIONS: dict[str, int | str] = {
     # A silent server is pinged after 10 s, and given up 10 s later.
@@ -91,13 +93,13 @@ class Replicas:
         reasons: dict[str, errors.Error] = {}
         for replica in self._resolve():
             with self._channel(replica) as channel:
-                call = channel.unary_unary(wire.LIST_MODELS, _protobuf.encode)
+                call = channel.unary_unary(_LIST_MODELS, wire.ListModelsRequest.SerializeToString)
                 try:
                     answer = call(wire.ListModelsRequest(), _LIST_SECONDS, self._metadata)
-                    return _protobuf.decode(wire.ListModelsResponse, answer).models
+                    return list(wire.ListModelsResponse.FromString(answer).models)
                 except grpc.RpcError as error:
                     reasons[replica.address] = errors.from_grpc(error)
-                except ValueError as error:
+                except DecodeError as error:
                     reasons[replica.address] = errors.protocol_error(str(error))
         first = next(iter(reasons.values()))
         first.args = (errors.list_reasons(reasons),)

@@ -5,8 +5,7 @@ import contextlib
 import operator
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from enum import IntEnum
-from typing import Literal
+from typing import Literal, get_args
 
 from . import _messages as wire
 from ._arrays import Frame, Latents, axes_of, split_latents
@@ -21,11 +20,11 @@ Format = Literal["rgb8", "float16", "float32", "yuv420p", "jpeg"]
 _UNTIL_THE_END = -1
 
 
-def _choice(name: str, value: str, choices: type[IntEnum]) -> int:
-    numbers = {choice.name.lower(): choice.value for choice in choices}
-    if value not in numbers:
-        raise InvalidArgumentError(f"{name} is {value!r}; use {', '.join(map(repr, numbers))}")
-    return numbers[value]
+def _choice(name: str, value: str, choices: tuple[str, ...]) -> str:
+    """The end of its name in the protocol."""
+    if value not in choices:
+        raise InvalidArgumentError(f"{name} is {value!r}; use {', '.join(map(repr, choices))}")
+    return value.upper()
 
 
 def _unsigned(name: str, value: int, bits: int) -> int:
@@ -78,8 +77,8 @@ class _Stream:
             channels=channels,
             height=height,
             width=width,
-            space=_choice("space", space, wire.LatentSpace),
-            format=_choice("format", format, wire.PixelFormat),
+            space="LATENT_SPACE_" + _choice("space", space, get_args(Space)),
+            format="PIXEL_FORMAT_" + _choice("format", format, get_args(Format)),
             frames_per_second=float(frames_per_second),
             first_latent=_unsigned("first_latent", first_latent, 64),
             first_wanted_latent=_unsigned("first_wanted_latent", first_wanted_latent, 64),

@@ -16,7 +16,7 @@ class RemoteVAE(AutoencoderKLWan):
     """An AutoencoderKLWan whose decoder is a server.
 
     With `local`, it shares that VAE's encoder and configuration, and keeps no hold on its decoder.
-    Without, it has no weights and the published configuration of the server's architecture.
+    Without, it has no weights, and the server's architecture and latent statistics.
     """
 
     def __init__(
@@ -32,7 +32,10 @@ class RemoteVAE(AutoencoderKLWan):
             remote.check_channels(local.config.z_dim)
             config = {key: value for key, value in local.config.items() if key[0] != "_"}
         elif remote.model.architecture in CONFIGS:
-            config = CONFIGS[remote.model.architecture]
+            config = CONFIGS[remote.model.architecture] | {
+                "latents_mean": list(remote.model.latents_mean),
+                "latents_std": list(remote.model.latents_std),
+            }
         else:
             raise UnimplementedError(
                 f"the server's model is a {remote.model.architecture}, and this package knows "
@@ -60,21 +63,9 @@ class RemoteVAE(AutoencoderKLWan):
         self, z: torch.Tensor, return_dict: bool = True
     ) -> DecoderOutput | tuple[torch.Tensor]:
         """Raw [B, C, T, H, W] to [B, 3, frames, height, width] in [-1, 1], in z's type."""
-        if self._encodes:
-            frames = self._remote.decode(z, "raw", "cthw", z.device)
-        else:
-            frames = self._remote.decode(self._normalize(z), "normalized", "cthw", z.device)
+        frames = self._remote.decode(z, "raw", "cthw", z.device)
         sample = frames.movedim(-1, 1).to(z.dtype).contiguous()
         return DecoderOutput(sample=sample) if return_dict else (sample,)
 
     def save_pretrained(self, *_: object, **__: object) -> NoReturn:
         raise FailedPreconditionError("a RemoteVAE has no decoder to save; save the local VAE")
-
-    def _normalize(self, z: torch.Tensor) -> torch.Tensor:
-        """Undoes what the pipeline did with `config`, since the server's statistics may differ."""
-        if z.ndim != 5 or z.shape[1] != self.config.z_dim:
-            return z  # To be refused in the server's words.
-        z = z.float()
-        statistics = z.new_tensor([self.config.latents_mean, self.config.latents_std])
-        mean, std = statistics.view(2, -1, 1, 1, 1)
-        return (z - mean) / std
