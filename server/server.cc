@@ -1,6 +1,5 @@
 #include "server/server.h"
 
-#include <filesystem>
 #include <set>
 #include <utility>
 
@@ -235,14 +234,6 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(std::vector<ServedModel> m
                                              std::move(security), std::move(costs));
   RETURN_IF_ERROR(server->Listen());
   return server;
-}
-
-std::string DefaultModelName(const std::string& source) {
-  std::error_code ignored;
-  std::filesystem::path path = std::filesystem::absolute(source, ignored).lexically_normal();
-  if (!path.has_filename()) path = path.parent_path();
-  if (path.filename() == "vae") path = path.parent_path();
-  return path.filename();
 }
 
 }  // namespace vaestream

@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "decoder/decoder.h"
 #include "server/admission.h"
+#include "server/model_name.h"
 #include "server/scheduler.h"
 #include "server/security.h"
 
@@ -59,9 +60,6 @@ class Server {
 
   virtual Scheduler::Stats stats() const = 0;
 };
-
-// The name under which the model at `source` is served: its folder's.
-std::string DefaultModelName(const std::string& source);
 
 }  // namespace vaestream
 
