@@ -1,6 +1,6 @@
 workspace(name = "vaestream")
 
-load("//tools/rules:environment.bzl", "checkout_repository", "environment_repository")
+load("//tools/rules:environment.bzl", "environment_repository")
 load("//tools/rules:repositories.bzl", "vaestream_repositories")
 
 vaestream_repositories()
@@ -24,20 +24,5 @@ environment_repository(
         "openssl",
         "protoc",
         "python",
-    ],
-)
-
-checkout_repository(
-    name = "checkout",
-    paths = [
-        "LICENSE",
-        "__init__.py",
-        "deploy/haproxy/haproxy.cfg",
-        "docs/python.md",
-        "pyproject.toml",
-        "requirements.txt",
-        "tests/demo",
-        "tools/bench/python_client.py",
-        "tools/reference",
     ],
 )

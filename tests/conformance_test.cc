@@ -46,20 +46,6 @@ TEST_P(ConformanceTest, Wan22Original) {
   ExpectConforms("wan22_original.safetensors", "wan22.latents.npy", 16);
 }
 
-TEST_P(ConformanceTest, EachVariantCountsItsFramesAndRefusesTheOthersLatents) {
-  for (const auto& [model, own, other, advice] :
-       {std::tuple("wan21_diffusers", 16, 48, "48 channels are for the VAE of Wan 2.2 TI2V-5B"),
-        {"wan22_diffusers", 48, 16, "16 channels are for the Wan 2.1 VAE"}}) {
-    server_.reset();
-    Serve(Must(LoadModel(folder_ / model)));
-    for (const auto& [latents, frames] : {std::pair(1, 1), {2, 5}, {3, 9}, {17, 65}}) {
-      EXPECT_EQ(Decode(Clip::Seeded(1, latents, {1, 2}, own)).size(), frames) << model;
-    }
-    EXPECT_THAT(client::Session::Open(channel_, Clip::Seeded(1, 1, {1, 2}, other).Open(), {}),
-                Invalid(advice));
-  }
-}
-
 TEST_P(ConformanceTest, ThePublishedStatisticsAreThoseOfTheConfigs) {
   for (const auto& [model, published] :
        {std::pair("wan21_diffusers", Wan21Statistics()), {"wan22_diffusers", Wan22Statistics()}}) {

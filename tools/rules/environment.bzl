@@ -1,4 +1,4 @@
-"""What tests run and read besides the build's own outputs."""
+"""What tests run besides the build's own outputs."""
 
 def _environment(ctx):
     spec = "tools/env/{}.yml".format(ctx.name)
@@ -23,21 +23,4 @@ environment_repository = repository_rule(
     _environment,
     attrs = {"programs": attr.string_list()},
     doc = "Programs of tools/env/NAME.yml, installed only when a target that needs them is built.",
-)
-
-def _checkout(ctx):
-    for path in ctx.attr.paths:
-        ctx.symlink(ctx.workspace_root.get_child(path), path)
-    ctx.file("BUILD.bazel", """\
-filegroup(
-    name = "checkout",
-    srcs = glob(["**"], exclude = ["**/__pycache__/**"]),
-    visibility = ["//visibility:public"],
-)
-""")
-
-checkout_repository = repository_rule(
-    _checkout,
-    attrs = {"paths": attr.string_list()},
-    doc = "Files and folders from across this repository, laid out as a user's checkout has them.",
 )

@@ -26,14 +26,27 @@ def _programs(ctx):
         ctx.symlink(prefix + "/bin/" + name, name)
     ctx.file("BUILD.bazel", 'exports_files(["ffmpeg", "ffprobe", "grpcurl"])\n')
 
+def _has_recorded_latent(ctx, conformance):
+    if not conformance:
+        return False
+    folder = ctx.workspace_root.get_child(conformance)
+
+    # A test's "conformance/.." is the parent of where a link leads.
+    recorded = (folder.realpath if folder.exists else folder).dirname.get_child("latents/wan21_recorded.pth")
+    ctx.watch(recorded)
+    return recorded.exists
+
 def _host(ctx):
     root = ctx.getenv("VAESTREAM_CUDA_ROOT", "")
-    ctx.file("facts.bzl", "CUDA_ROOT = {}\nHAPROXY = {}\nHAS_GPU = {}\nHAS_CONFORMANCE = {}\n".format(
-        repr(root),
-        repr(ctx.getenv("VAESTREAM_HAPROXY", "")),
-        root != "" and ctx.getenv("VAESTREAM_HAS_GPU", "0") != "0",
-        ctx.getenv("VAESTREAM_CONFORMANCE", "") != "",
-    ))
+    conformance = ctx.getenv("VAESTREAM_CONFORMANCE", "")
+    facts = {
+        "CUDA_ROOT": root,
+        "HAPROXY": ctx.getenv("VAESTREAM_HAPROXY", ""),
+        "HAS_CONFORMANCE": conformance != "",
+        "HAS_GPU": root != "" and ctx.getenv("VAESTREAM_HAS_GPU", "0") != "0",
+        "HAS_RECORDED_LATENT": _has_recorded_latent(ctx, conformance),
+    }
+    ctx.file("facts.bzl", "".join(["{} = {}\n".format(name, repr(facts[name])) for name in facts]))
     if root:
         ctx.symlink(root + "/include", "cuda/include")
         ctx.template("BUILD.bazel", Label(":cuda.BUILD"), {"%{root}": root})

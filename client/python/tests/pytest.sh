@@ -3,8 +3,9 @@
 set -euo pipefail
 
 python=$(readlink -f "$1")
-cp -rL --no-preserve=mode external/checkout "$TEST_TMPDIR/checkout"
-cp -rL --no-preserve=mode client proto "$TEST_TMPDIR/checkout"
+mkdir "$TEST_TMPDIR/checkout"
+cp -rL --no-preserve=mode LICENSE ./*.{py,toml,txt} client deploy docs proto tests tools \
+  "$TEST_TMPDIR/checkout"
 export VAESTREAM_BINARY=$PWD/vaestream HOME=$TEST_TMPDIR
 cd "$TEST_TMPDIR/checkout/client/python/tests"
 exec "$python" -B -m pytest -p no:cacheprovider --durations=5 --basetemp="$TEST_TMPDIR/pytest" \
