@@ -109,8 +109,8 @@ def compare(args: argparse.Namespace, model: Path, servers: list[Server]) -> boo
     reference, pool, passed = wan.Reference(model), ThreadPoolExecutor(len(servers)), True
     for name, latents in make_clips(args, model).items():
         tensor = torch.from_numpy(latents).to(reference.device)  # As a generator holds them.
+        expected = reference.decode(latents)  # First, since it may need the whole card.
         results = [pool.submit(decode, server, tensor) for server in servers]
-        expected = reference.decode(latents)
         print(
             f"{name}: {len(expected)} frames from diffusers on {reference.device}, "
             f"std {expected.std():.3f}, {(np.abs(expected) == 1).mean():.1%} clamped",
