@@ -196,6 +196,7 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
   }
   caller.SendUpTo(history + 2);
   double steps = INFINITY;
+  double least_ms = INFINITY;
   for (int trial = 0; trial < 3; ++trial) {
     park_then_send_one();
     const absl::Duration waking = caller.took;
@@ -204,11 +205,17 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
     absl::PrintF("%s: rebuilding took %.1f ms, or %.1f steps of %.1f ms\n", GetParam().name(), ms,
                  ms / caller.last.decode_ms(), caller.last.decode_ms());
     steps = std::min(steps, ms / caller.last.decode_ms());
+    least_ms = std::min(least_ms, ms);
   }
   EXPECT_THAT(caller.session->Finish(), IsOk());
   EXPECT_TRUE(caller.frames == expected);
   // Small frames cost their launches rather than their arithmetic.
-  if (full_size()) {
+  if (!full_size()) return;
+  if (device().name().find("H100") != std::string::npos) {
+    EXPECT_LE(least_ms, 250);
+  }
+  // With Winograd on the last and costliest stage, each of its layers reaches a whole latent back.
+  if (decoder_->layers().end()[-2].spec.in_form != Form::kWinograd4) {
     EXPECT_LE(steps, 8);
   }
 }

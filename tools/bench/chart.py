@@ -6,7 +6,8 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 FRAMES_PER_LATENT = 4
-LABELS, LONGEST_BAR, ROW = 150, 420, 24
+LABELS, LONGEST_BAR, ROW = 180, 420, 24
+COLOURS = {"vaestream": "#1f6feb", "vaestream, int8 (inexact)": "#8fb8f6"}
 
 
 def first_table(page: str) -> list[list[str]]:
@@ -18,14 +19,14 @@ def first_table(page: str) -> list[list[str]]:
 def main() -> None:
     header, _, *rows = first_table((DOCS / "performance.md").read_text())
     shapes, y = [], 8
-    for column, size in enumerate(header[1:], start=1):
+    for column, case in enumerate(header[1:], start=1):
         y += ROW
-        title = f"Wan 2.1 at {size} on an H100, frames a second"
+        title = f"{case} on an H100, frames a second"
         shapes.append(f'<text x="12" y="{y - 6}" font-weight="bold">{title}</text>')
         rates = {row[0]: FRAMES_PER_LATENT * 1e3 / float(row[column]) for row in rows}
         for name, rate in rates.items():
             length = round(LONGEST_BAR * rate / max(rates.values()))
-            colour = "#1f6feb" if name.startswith("vaestream") else "#9aa4af"
+            colour = COLOURS.get(name, "#9aa4af")
             shapes += [
                 f'<text x="12" y="{y + 16}">{name.replace("`", "")}</text>',
                 f'<rect x="{LABELS}" y="{y + 3}" width="{length}" height="18" fill="{colour}"/>',
