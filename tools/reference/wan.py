@@ -21,9 +21,11 @@ def _decoder_weights(vae: nn.Module) -> dict[str, Tensor]:
 
 def write_seeded(folder: Path, config: dict[str, Any]) -> None:
     """A decoder with weights under which every tensor matters and few pixels are clamped."""
-    with torch.device("meta"):
-        vae = AutoencoderKLWan(**config)
     generator = torch.Generator().manual_seed(0)
+    mean, spread = torch.rand(2, config.get("z_dim", 16), generator=generator)
+    statistics = {"latents_mean": (mean - 0.5).tolist(), "latents_std": (1 + spread).tolist()}
+    with torch.device("meta"):
+        vae = AutoencoderKLWan(**config | statistics)
     weights = {}
     for name, like in _decoder_weights(vae).items():
         noise = torch.randn(like.shape, generator=generator)
