@@ -1,5 +1,6 @@
 """Real pipelines give, with RemoteVAE, the frames that they give with their own VAE."""
 
+import copy
 import gc
 import weakref
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import accelerate
 import numpy as np
 import pytest
 import torch
-from diffusers import WanImageToVideoPipeline, WanPipeline
+from diffusers import AutoencoderKLQwenImage, WanImageToVideoPipeline, WanPipeline
 from PIL import Image
 
 import vaestream
@@ -122,6 +123,19 @@ def test_decode_takes_raw_latents(pipe, served):
             np.testing.assert_array_equal(*np.float32([vae.config[name], pipe.vae.config[name]]))
         torch.testing.assert_close(vae.decode(z).sample, expected, atol=1e-4, rtol=0)
         assert vae.decode(z.bfloat16(), return_dict=False)[0].dtype == torch.bfloat16
+
+
+@torch.no_grad()
+def test_it_stands_in_for_qwen_images_vae_and_may_be_copied(tmp_path):
+    torch.manual_seed(0)
+    local = AutoencoderKLQwenImage(base_dim=8).eval()
+    local.save_pretrained(tmp_path)
+    image = torch.rand(1, 3, 1, 16, 24)
+    z = local.encode(image).latent_dist.mode()
+    with serve(model=tmp_path) as server:
+        vae = copy.deepcopy(vaestream.RemoteVAE(server.address, local))
+        torch.testing.assert_close(vae.encode(image).latent_dist.mode(), z)
+        torch.testing.assert_close(vae.decode(z).sample, local.decode(z).sample, atol=1e-4, rtol=0)
 
 
 def test_the_wrong_vae_is_refused(served):

@@ -48,6 +48,14 @@ def test_wan_decodes_a_list(server, clips, format, error):
     first, second = vae.decode([clips[0][0], clips[0][1, :, :2]])
     assert_close(first, clips[1][0].permute(3, 0, 1, 2), error)
     assert_close(second, clips[1][1, :5].permute(3, 0, 1, 2), error)
+    with pytest.raises(ValueError, match=r"a list of \[C,T,H,W\]"):
+        vae.decode(clips[0][0])
+
+
+def test_a_list_of_tensors_that_numpy_cannot_read_is_a_batch(server, clips):
+    batch = [clip.bfloat16().requires_grad_() for clip in clips[0]]
+    frames = vaestream.decode(server.address, batch, space="normalized", format="float32")
+    assert_close(torch.from_numpy(frames), clips[1])
 
 
 def test_self_forcing_decodes_a_batch(server, clips):

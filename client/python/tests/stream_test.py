@@ -170,6 +170,15 @@ def test_another_thread_may_send_and_close(server, clip):
     assert_clips(frames, clip[1])
 
 
+def test_reading_after_the_close_is_no_empty_clip(server):
+    with open_stream(server.address) as stream:
+        stream.send(seeded(1))
+        stream.end()
+        wait_for(lambda: stream._session._over)
+    with pytest.raises(vaestream.CancelledError, match="closed"):
+        list(stream)
+
+
 def test_unread_frames_are_bounded(server):
     with open_stream(server.address, buffer_bytes=3 * 16 * 24 * 3) as stream:
         stream.send(seeded(9))
@@ -250,12 +259,20 @@ def test_refusals(server, client, options, error, text):
     [
         (seeded(1)[0], "rgb8", "needs four axes"),
         (seeded(0), "rgb8", "none empty"),
+        ("latents.npy", "rgb8", "are a str; give a numpy array"),
+        ([seeded(1), seeded(2)], "rgb8", "decode each by itself"),
         (seeded(1), "jpeg", "read them from a Stream"),
     ],
 )
 def test_refusals_of_a_whole_clip(server, latents, format, text):
     with pytest.raises(ValueError, match=text):
         vaestream.decode(server.address, latents, space="raw", format=format)
+
+
+@pytest.mark.parametrize("address", [None, 50051, ("127.0.0.1", 50051), seeded(1)])
+def test_an_address_must_be_text(address):
+    with pytest.raises(ValueError, match="'HOST:PORT' as a string"):
+        vaestream.Replicas(address)
 
 
 def test_idle_expiry_has_its_own_error():

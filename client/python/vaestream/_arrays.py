@@ -32,6 +32,20 @@ def axes_of(layout: str) -> tuple[int, ...]:
     return _LAYOUTS[layout]
 
 
+def shape_of(latents: Latents) -> list[int]:
+    """numpy would try to convert the tensors of a list, and take a path or a dict for a scalar."""
+    if hasattr(latents, "shape"):
+        return list(latents.shape)
+    if not isinstance(latents, list | tuple):
+        raise InvalidArgumentError(
+            f"latents are a {type(latents).__name__}; give a numpy array or a torch tensor"
+        )
+    shapes = [shape_of(item) for item in latents]
+    if any(shape != shapes[0] for shape in shapes):
+        raise InvalidArgumentError(f"the clips have the shapes {shapes}; decode each by itself")
+    return [len(shapes), *(shapes[0] if shapes else [])]
+
+
 def _on_host(latents: Latents) -> tuple[NDArray[Any], wire.DataType]:
     torch = sys.modules.get("torch")
     if torch and isinstance(latents, torch.Tensor):

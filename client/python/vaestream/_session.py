@@ -83,8 +83,11 @@ class Session:
 
     def cancel(self) -> None:
         with self.lock:
-            self._frames.clear()
-            self._conclude(errors.CancelledError("the stream was closed"))
+            closed = errors.CancelledError("the stream was closed")
+            self._conclude(closed)
+            if self._frames:  # Even after a good end, so that no reader takes the clip for whole.
+                self._frames.clear()
+                self._error = self._error or closed
             self.end()
             # With nothing left to decode, the half-close lets the server log a good end.
             call = None if self._feeding and self._journal.caught_up else self._call

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Latents, axes_of
+from ._arrays import Latents, axes_of, shape_of
 from ._journal import first_frame_of
 from .errors import InvalidArgumentError
 from .replicas import Server
@@ -28,7 +28,7 @@ def decode(
 
     Latents with a batch axis in front give frames with one.
     """
-    shape = list(np.shape(latents))
+    shape = shape_of(latents)
     if len(shape) not in (4, 5) or 0 in shape:
         raise InvalidArgumentError(
             f"latents have the shape {shape}; layout={layout!r} needs four axes, "

@@ -7,7 +7,7 @@ import random
 import re
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +63,11 @@ class Replicas:
         token_file: File | None = None,
     ) -> None:
         listed = addresses.split(",") if isinstance(addresses, str) else addresses
+        if not isinstance(listed, Collection) or not all(isinstance(one, str) for one in listed):
+            raise InvalidArgumentError(
+                f"the server is given as {type(addresses).__name__}; give 'HOST:PORT' as a string, "
+                "or several of them"
+            )
         self._entries = [entry.strip() for entry in listed]
         if not self._entries or not all(self._entries):
             raise InvalidArgumentError(
@@ -87,6 +92,10 @@ class Replicas:
         self._lock = threading.Lock()
         self._tries = itertools.count(1)
         self._last_try: dict[str, int] = {}
+
+    def __deepcopy__(self, _: object) -> "Replicas":
+        """A copy of a pipeline shares the servers, and the turns among them."""
+        return self
 
     def models(self) -> list[wire.Model]:
         """The models of the first replica that answers."""

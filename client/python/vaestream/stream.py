@@ -87,7 +87,7 @@ class _Stream:
         self._shape = (channels, height, width)
         self._layout = layout
         buffer_bytes = _unsigned("buffer_bytes", buffer_bytes, 64)
-        self._session = Session(as_replicas(server), opening, resume_seconds, buffer_bytes)
+        self._session = Session(as_replicas(server), opening, float(resume_seconds), buffer_bytes)
         # A forgotten stream would hold a server's memory until it expired.
         weakref.finalize(self, self._session.cancel)
 

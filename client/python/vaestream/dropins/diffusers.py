@@ -1,5 +1,6 @@
 """The VAE of diffusers' Wan pipelines."""
 
+import inspect
 from typing import Any, NoReturn
 
 import torch
@@ -30,7 +31,9 @@ class RemoteVAE(AutoencoderKLWan):
         remote = Remote(server, model, format)
         if local is not None:
             remote.check_channels(local.config.z_dim)
-            config = {key: value for key, value in local.config.items() if key[0] != "_"}
+            # Qwen-Image's VAE has settings that Wan's lacks.
+            known = inspect.signature(AutoencoderKLWan.__init__).parameters
+            config = {key: value for key, value in local.config.items() if key in known}
         elif remote.model.architecture in CONFIGS:
             config = CONFIGS[remote.model.architecture] | {
                 "latents_mean": list(remote.model.latents_mean),

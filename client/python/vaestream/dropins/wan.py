@@ -6,6 +6,7 @@ from typing import Protocol
 
 import torch
 
+from ..errors import InvalidArgumentError
 from ..replicas import Server
 from ._remote import Remote, RgbFormat, no_encoder
 
@@ -42,5 +43,10 @@ class RemoteWanVAE:
 
     def decode(self, zs: Iterable[torch.Tensor]) -> list[torch.Tensor]:
         """Normalized [C, T, H, W] each, to float32 [3, frames, height, width] in [-1, 1]."""
+        zs = list(zs)
+        if any(z.ndim != 4 for z in zs):
+            raise InvalidArgumentError(
+                f"latents have the shapes {[list(z.shape) for z in zs]}; give a list of [C,T,H,W]"
+            )
         clips = (self._remote.decode(z[None], "normalized", "cthw", z.device)[0] for z in zs)
         return [clip.movedim(-1, 0).contiguous() for clip in clips]
