@@ -65,6 +65,10 @@ class Finder {
   // Only diffusers' own file names claim the config.json beside them: the one beside Wan's .pth is
   // the diffusion model's.
   absl::StatusOr<Checkpoint> FromFile(const fs::path& file) {
+    if (file.filename() == "config.json") {
+      return absl::InvalidArgumentError(
+          absl::StrCat(source_, " holds no weights; give the folder that it is in"));
+    }
     Checkpoint checkpoint;
     if (file.filename().native().starts_with(kDiffusersStem)) {
       ASSIGN_OR_RETURN(checkpoint, Config(file.parent_path()));

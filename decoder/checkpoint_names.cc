@@ -102,7 +102,8 @@ absl::StatusOr<Renames> FindDecoder(const NamedArrays& arrays, CheckpointOrigin&
   if (decoders.empty()) {
     return absl::InvalidArgumentError(
         "this is not a Wan VAE: it has no tensor like decoder.mid_block.resnets.0.norm1.gamma or "
-        "decoder.middle.0.residual.0.gamma");
+        "decoder.middle.0.residual.0.gamma; give the VAE's file, such as Wan2.1_VAE.pth, and not "
+        "the diffusion model or latents");
   }
   if (decoders.size() > 1) {
     return absl::InvalidArgumentError(absl::StrCat(

@@ -1,6 +1,7 @@
 #include "formats/array_file.h"
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "formats/npy.h"
 #include "formats/torch.h"
@@ -26,6 +27,9 @@ absl::StatusOr<ArrayFile> ParseArrayFile(std::string_view file, const NameFilter
   } else if (LooksLikeTorch(file)) {
     parsed.container = Container::kTorch;
     ASSIGN_OR_RETURN(parsed.arrays, ParseTorch(file, wanted));
+  } else if (absl::StartsWithIgnoreCase(file, "<!doctype html")) {
+    return absl::InvalidArgumentError(
+        "this is a web page; download the file itself, and not the page that shows it");
   } else {
     return absl::InvalidArgumentError(absl::StrCat(
         "neither .npy, safetensors nor a torch.save file: it starts ", Quoted(file.substr(0, 16))));

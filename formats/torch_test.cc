@@ -43,7 +43,7 @@ TEST(ArrayFileTest, TellsFormatsByContent) {
   }
   EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("every_type.safetensors"))).value().metadata,
               ElementsAre(Pair("format", "pt")));
-  EXPECT_THAT(ParseArrayFile("<!DOCTYPE html>"), Invalid("neither", "<!DOCTYPE"));
+  EXPECT_THAT(ParseArrayFile("GGUF version 3"), Invalid("neither", "GGUF"));
   EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("arrays.npz"))), Invalid("arr_0.npy", "numpy.save"));
   EXPECT_THAT(ParseArrayFile("\x80\2]K\1aK\2a."), Invalid("plain pickle"));
 }

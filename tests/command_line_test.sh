@@ -94,7 +94,14 @@ same "${raw[@]}" "$saved/several.pt" --key steps.1
 same "${raw[@]}" "$saved/hwtc.npy" --layout hwtc
 expect 2 "not an order" "${raw[@]}" latents.npy --layout nchw -o failed.npy
 zeros "1, 16, 16, 1, 1" 256 >square.npy
-expect 0 "read as bcthw; --layout btchw" "${raw[@]}" square.npy -o same.npy
+expect 0 "two axes of 16, and --layout btchw" "${raw[@]}" square.npy -o same.npy
+zeros "1, 4, 1, 16" 64 >other_family.npy
+expect 0 "is not for a Wan VAE" "${raw[@]}" other_family.npy -o same.npy
+zeros "2, 16, 1, 1" 32 >images.npy
+expect 0 "--layout bchw and --item" "${raw[@]}" images.npy -o same.npy
+expect 1 "which is closed" timeout -s KILL 20 bash -c '"$@" >&-' - "${raw[@]}" latents.npy -o -
+expect 1 "No space left" bash -c '"$@" >/dev/full' - "$vaestream" inspect latents.npy
+expect 2 "is empty" "$vaestream" decode latents.npy --model "" -o failed.npy
 
 # psnr LEAST FILTER INPUT...: ffmpeg finds the input that close to FILTER of the lossless pictures.
 psnr() {

@@ -47,6 +47,29 @@ absl::StatusOr<v1::LatentSpace> ChooseSpace(const DecodeOptions& options, const 
       "--space raw for those that a VAE's decode takes"));
 }
 
+// No server can notice these mistakes.
+void WarnOfAGuessedLayout(const std::string& path, const LatentFile& file) {
+  std::string doubt;
+  if (const auto other = file.OtherLayoutWith(file.channels())) {
+    doubt = absl::StrFormat("it has two axes of %d, and --layout %s is the other way",
+                            file.channels(), *other);
+  } else if (file.layout().ends_with('c')) {
+    doubt = absl::StrFormat("if its last axis, of %d, is the width, it is not for a Wan VAE",
+                            file.channels());
+  } else if (file.layout() == "tchw" && file.latents() > 1) {
+    doubt = "for a batch of images, give --layout bchw and --item";
+  }
+  if (!doubt.empty())
+    Progress::Warn(absl::StrCat(path, " is read as ", file.layout(), "; ", doubt));
+}
+
+// Finds what Destination::Open would refuse, and leaves nothing behind.
+absl::Status CheckOutput(const DecodeOptions& options) {
+  const SignalGuard signals;
+  RETURN_IF_ERROR(Destination::Open(options.output, options.latents).status());
+  return signals.status();
+}
+
 // Whether a writer for `format` can take the frames that `opened` announces.
 bool Announces(const v1::Opened& opened, v1::PixelFormat format) {
   if (format == v1::PIXEL_FORMAT_JPEG) return opened.format() == format;
@@ -261,17 +284,9 @@ absl::Status RunDecode(DecodeOptions options,
     if (value >= 1) continue;
     return absl::InvalidArgumentError(absl::StrCat(flag, " is ", value, "; it must be at least 1"));
   }
-  // The order of these matters: the writer stops, its files go, and then signals are fatal again.
-  const SignalGuard signals;
   ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.latents, options.selection));
   ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file));
-  // No server can notice this mistake.
-  if (const auto other = file.OtherLayoutWith(file.channels());
-      other && !options.selection.layout) {
-    Progress::Warn(
-        absl::StrFormat("%s has two axes of %d, and is read as %s; --layout %s is the other way",
-                        options.latents, file.channels(), file.layout(), *other));
-  }
+  if (!options.selection.layout) WarnOfAGuessedLayout(options.latents, file);
   if (file.latent_bytes() > kLargestChunkBytes) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s: one latent of %s has %d bytes, and a message holds %d; check --layout, or use fp16",
@@ -283,9 +298,13 @@ absl::Status RunDecode(DecodeOptions options,
         absl::StrFormat("--from-latent is %d; it must be from 0 to %d, the last latent of %s",
                         options.from_latent, file.latents() - 1, options.latents));
   }
-  ASSIGN_OR_RETURN(const Destination output, Destination::Open(options.output, options.latents));
-
+  RETURN_IF_ERROR(CheckOutput(options));
+  // This may download a model for minutes, so signals stay fatal, and there is nothing to clean up.
   ASSIGN_OR_RETURN(const std::string address, server_address());
+
+  // The order of these matters: the writer stops, its files go, and then signals are fatal again.
+  const SignalGuard signals;
+  ASSIGN_OR_RETURN(const Destination output, Destination::Open(options.output, options.latents));
   ASSIGN_OR_RETURN(auto replicas, client::Replicas::Create(address, options.connection));
   Job job(options, file, std::move(replicas), signals, output);
   const absl::Status opened = job.Open();

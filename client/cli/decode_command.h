@@ -30,8 +30,8 @@ struct DecodeOptions {
 // checked, since it may load a model. It gives what client::Replicas::Create takes.
 //
 // A file or folder appears only on success: an error leaves no temporary file, and an older output
-// as it was. SIGINT, SIGTERM and SIGHUP are caught meanwhile and give CANCELLED, so a process runs
-// one call at a time.
+// as it was. SIGINT, SIGTERM and SIGHUP are caught, except in `server_address`, and give
+// CANCELLED, so a process runs one call at a time.
 absl::Status RunDecode(DecodeOptions options,
                        const std::function<absl::StatusOr<std::string>()>& server_address);
 

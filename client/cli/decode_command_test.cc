@@ -196,6 +196,17 @@ TEST_F(DecodeCommandTest, AWriteErrorLeavesNothing) {
   }
 }
 
+TEST_F(DecodeCommandTest, ASignalWhileTheModelLoadsIsFatalAndFindsNothingToCleanUp) {
+  const auto before = std::signal(SIGINT, SIG_DFL);
+  const auto load = [&]() -> absl::StatusOr<std::string> {
+    EXPECT_EQ(std::signal(SIGINT, SIG_DFL), SIG_DFL);
+    ExpectFolderUntouched();
+    return absl::NotFoundError("no model");
+  };
+  EXPECT_THAT(RunDecode(options_, load), Fails(StatusCode::kNotFound, "no model"));
+  std::signal(SIGINT, before);
+}
+
 TEST_F(DecodeCommandTest, ASignalOnAnotherThreadCancelsAStalledStream) {
   for (const int number : {SIGINT, SIGTERM}) {
     const test_util::FakeServer server([&](Stream& stream) {

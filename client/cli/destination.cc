@@ -1,5 +1,6 @@
 #include "client/cli/destination.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -14,6 +15,10 @@ absl::StatusOr<Destination> ToStdout() {
   if (isatty(STDOUT_FILENO) != 0) {
     return absl::InvalidArgumentError(
         "-o - writes y4m video, and stdout is a terminal; pipe it to a player, or name a file");
+  }
+  // Else the video would go to whatever is opened next.
+  if (fcntl(STDOUT_FILENO, F_GETFD) < 0) {
+    return absl::InvalidArgumentError("-o - writes to stdout, which is closed; name a file");
   }
   const char* temporary = std::getenv("TMPDIR");
   return Destination{.name = "stdout",

@@ -45,13 +45,13 @@ inline void AddSizes(CLI::App& command, const std::string& name, std::vector<Ext
   command.add_option_function<std::vector<std::string>>(name, read, help)->allow_extra_args(false);
 }
 
-// A file of credentials. An empty value, as from an unset variable, must not turn a safeguard off.
+// A check for the value that an unset variable gives.
+inline std::string NotEmpty(const std::string& value) { return value.empty() ? "it is empty" : ""; }
+
+// A file of credentials. An empty value must not turn a safeguard off.
 inline CLI::Option* AddCredentialFile(CLI::App& command, const std::string& name, std::string& path,
                                       const std::string& help) {
-  const auto not_empty = [](const std::string& value) {
-    return value.empty() ? "it is empty" : "";
-  };
-  return command.add_option(name, path, help)->type_name("FILE")->check(not_empty);
+  return command.add_option(name, path, help)->type_name("FILE")->check(NotEmpty);
 }
 
 // An option whose value is one of the keys of `choices`.
@@ -97,7 +97,7 @@ inline void AddOperatorFlags(CLI::App& command, CLI::Option* model, OperatorRequ
 
 // Returns --model, which is added to `group`.
 inline CLI::Option* AddModelFlags(CLI::App& command, CLI::App& group, ModelFlags& flags) {
-  CLI::Option* model = group.add_option("--model", flags.source, kModelSources);
+  CLI::Option* model = group.add_option("--model", flags.source, kModelSources)->check(NotEmpty);
   AddOperatorFlags(command, model, flags.request);
   return model;
 }

@@ -153,8 +153,8 @@ absl::Status Inspect(const InspectOptions& options) {
     ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(options.source));
     ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file.bytes()),
                      _.SetPrepend() << options.source << ": ");
-    const auto is_weight = [](const auto& named) { return named.first.ends_with(".weight"); };
-    if (std::ranges::none_of(parsed.arrays, is_weight)) return InspectLatents(options, parsed);
+    if (options.selection.key || !HoldsWeights(parsed.arrays))
+      return InspectLatents(options, parsed);
   }
   return InspectModel(options);
 }

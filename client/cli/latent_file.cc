@@ -44,6 +44,11 @@ absl::StatusOr<std::string> ChooseKey(const NamedArrays& arrays,
     return absl::InvalidArgumentError(
         absl::StrCat("--key ", Quoted(*key), " names no tensor; the file has ", List(arrays)));
   }
+  if (HoldsWeights(arrays)) {
+    return absl::InvalidArgumentError(
+        "these are a model's weights, which go after --model; if latents are among them, name "
+        "those with --key");
+  }
   if (arrays.size() == 1) return arrays.begin()->first;
   int best = 1;
   for (const auto& [name, array] : arrays) best = std::max(best, Likeness(array));
@@ -71,6 +76,11 @@ absl::StatusOr<std::string> ChooseLayout(std::span<const int64_t> shape,
 }
 
 }  // namespace
+
+bool HoldsWeights(const NamedArrays& arrays) {
+  return std::ranges::any_of(arrays,
+                             [](const auto& named) { return named.first.ends_with(".weight"); });
+}
 
 std::string DescribeArray(std::string_view name, const Array& array) {
   const std::string type = array.dtype ? std::string(Name(*array.dtype)) : Quoted(array.type_name);

@@ -19,6 +19,9 @@ struct LatentSelection {
   std::optional<int64_t> item;        // Along the batch axis.
 };
 
+// Whether these are a model's, to judge by their names.
+bool HoldsWeights(const NamedArrays& arrays);
+
 // `"name" ([1,16,5,60,104] of bf16)`.
 std::string DescribeArray(std::string_view name, const Array& array);
 

@@ -112,6 +112,9 @@ TEST(LatentFileTest, RefusesWhatIsNoClip) {
   const Array bias = {DType::kFp16, "", {2}, false, "1234"};
   EXPECT_THAT(OpenBytes(SerializeSafetensors({{"a", bias}, {"b", bias}})),
               Invalid("no tensor", "\"b\" ([2]"));
+  EXPECT_THAT(OpenBytes(SerializeSafetensors({{"conv.weight", bias}})), Invalid("--model"));
+  EXPECT_THAT(OpenBytes("<!DOCTYPE html><html>"), Invalid("web page"));
+  EXPECT_THAT(OpenBytes("version https://git-lfs"), Invalid("git lfs pull"));
 }
 
 TEST(LatentFileTest, RefusesEveryTruncation) {

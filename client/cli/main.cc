@@ -1,4 +1,5 @@
 // The `vaestream` command. Exit status: 0 for success, 1 for a failure, 2 for a wrong command line.
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -198,11 +199,13 @@ int Main(int argc, char** argv) {
   if (const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY")) {
     std::filesystem::current_path(typed_in);
   }
-  const absl::Status status = serve->parsed()     ? Serve(flags.serve)
-                              : decode->parsed()  ? Decode(flags)
-                              : inspect->parsed() ? Inspect(flags.inspect)
-                              : bench->parsed()   ? Bench(flags)
-                                                  : ListModels(flags);
+  absl::Status status = serve->parsed()     ? Serve(flags.serve)
+                        : decode->parsed()  ? Decode(flags)
+                        : inspect->parsed() ? Inspect(flags.inspect)
+                        : bench->parsed()   ? Bench(flags)
+                                            : ListModels(flags);
+  // A report comes before the error that cut it short, and one that was lost is no success.
+  if (std::fflush(stdout) != 0) status.Update(absl::ErrnoToStatus(errno, "stdout"));
   if (status.ok()) return 0;
   absl::FPrintF(stderr, "vaestream: %s\n", status.message());
   return 1;
