@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs every shell example of docs/command-line.md, on a tiny clip and the demo model.
+# Runs every shell example of docs/command-line.md, and the README's that read latents, on a tiny
+# clip and the demo model.
 set -euo pipefail
 
 media=$(dirname "$(readlink -f "$1")")
@@ -16,6 +17,7 @@ cp "$saved/same/comfy.latent" ComfyUI_00001_.latent
 cp "$saved/several.pt" run.pt
 mkdir Wan2.1-T2V-1.3B-Diffusers
 ln -s "$root/tests/demo/model" Wan2.1-T2V-1.3B-Diffusers/vae
+ln -s . Wan-AI
 
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 mkfifo ready
@@ -32,7 +34,10 @@ sed -n '/^```sh$/,/^```$/ { /^```/!p }' "$root/docs/command-line.md" | sed -E "
     s/--seconds [0-9]+/--seconds 0.1/
   }" >examples.sh
 bash -euxo pipefail examples.sh
+mkdir readme
+grep '^bazel-bin/vaestream .*latents.npy' "$root/README.md" | sed 's,^bazel-bin/,,; s,-o ,-o readme/,' |
+  bash -euxo pipefail
 
-for output in clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg; do
+for output in readme/clip.mp4 clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg; do
   [[ -s $output ]] || { echo "FAILED: no example wrote $output" >&2 && exit 1; }
 done

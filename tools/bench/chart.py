@@ -6,7 +6,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 FRAMES_PER_LATENT = 4
-LABELS, LONGEST_BAR, ROW = 180, 420, 24
+LABELS, LONGEST_BAR, ROW = 190, 420, 24
 COLOURS = {"vaestream": "#1f6feb", "vaestream, int8 (inexact)": "#8fb8f6"}
 
 

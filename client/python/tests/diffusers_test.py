@@ -25,9 +25,7 @@ def served(request, tmp_path_factory):
     folder, is_ti2v = DEMO / "model", request.param == "wan2.2"
     if is_ti2v:
         folder = tmp_path_factory.mktemp("wan22")
-        mean, std = np.random.default_rng(0).uniform([-1, 0.5], [1, 2], (48, 2)).T.tolist()
-        own = {"base_dim": 4, "decoder_base_dim": 8, "latents_mean": mean, "latents_std": std}
-        wan.write_seeded(folder, CONFIGS["wan2.2"] | own)
+        wan.write_seeded(folder, CONFIGS["wan2.2"] | {"base_dim": 4, "decoder_base_dim": 8})
     with serve(model=folder) as server:
         yield SimpleNamespace(address=server.address, folder=folder, is_ti2v=is_ti2v)
 
