@@ -24,7 +24,9 @@ struct Sum {
 class WanGraphBuilder {
  public:
   explicit WanGraphBuilder(Checkpoint& checkpoint)
-      : checkpoint_(checkpoint), weights_(checkpoint), wan22_(weights_.Has("decoder.up_blocks.0.upsampler")) {}
+      : checkpoint_(checkpoint),
+        weights_(checkpoint),
+        wan22_(weights_.Has("decoder.up_blocks.0.upsampler")) {}
 
   absl::StatusOr<Model> Build() && {
     ASSIGN_OR_RETURN(const int channels, weights_.Width("post_quant_conv", 1));

@@ -70,8 +70,8 @@ absl::StatusOr<std::vector<float>> WeightSource::TakeGamma(const std::string& na
 
 absl::Status WeightSource::CheckAllTaken() const {
   if (tensors_.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("tensor ", Quoted(tensors_.begin()->first),
-                                                 " has no place in a Wan decoder"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("tensor ", Quoted(tensors_.begin()->first), " has no place in a Wan decoder"));
 }
 
 absl::StatusOr<std::vector<float>> WeightSource::Take(const std::string& name,

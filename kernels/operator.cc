@@ -104,9 +104,9 @@ absl::Status Validate(const OpSpec& spec, OpShape shape) {
   constexpr int64_t kMaxPixels = 1 << 28;
   const int tile = std::max(TileFrames(spec.in_form), TileFrames(spec.out_form));
   const int scale = spec.upsample * spec.patch;
-  if (shape.frames < 1 || (tile > 0 && shape.frames != 1 && shape.frames != tile) || shape.frames + spec.history() > kMaxFrames ||
-      shape.frames * spec.time_split > kMaxFrames || shape.extent.height < 1 ||
-      shape.extent.width < 1 ||
+  if (shape.frames < 1 || (tile > 0 && shape.frames != 1 && shape.frames != tile) ||
+      shape.frames + spec.history() > kMaxFrames || shape.frames * spec.time_split > kMaxFrames ||
+      shape.extent.height < 1 || shape.extent.width < 1 ||
       shape.extent.pixels() > kMaxPixels / scale / scale) {
     return absl::InvalidArgumentError(absl::StrFormat("%s cannot take %d frames of %dx%d",
                                                       Describe(spec), shape.frames,

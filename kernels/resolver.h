@@ -44,7 +44,7 @@ struct FormRule {
 struct Resolution {
   std::vector<SetId> sets;  // Best first.
   DType gpu_precision = DType::kFp16;
-  FormRule forms;           // Every set that follows the best runs these too, or declines them.
+  FormRule forms;      // Suits the best set. Later ones run or decline them.
   std::string reason;  // For the log.
 };
 

@@ -117,7 +117,8 @@ class PixelCheck {
     for (int dy = 0; dy < side; ++dy) {
       for (int dx = 0; dx < side; ++dx) {
         Channels rgb(3);
-        for (int c = 0; c < 3; ++c) rgb[c] = std::clamp(sum[(c * side + dx) * side + dy], -1.0, 1.0);
+        for (int c = 0; c < 3; ++c)
+          rgb[c] = std::clamp(sum[(c * side + dx) * side + dy], -1.0, 1.0);
         const int64_t row = t * frame.height + y_ * side + dy;
         ASSIGN_OR_RETURN(const auto actual, ReadRgb(row * frame.width + (x_ * side + dx)));
         RETURN_IF_ERROR(
@@ -144,9 +145,9 @@ class PixelCheck {
     for (const float value : rotated) {
       expected.push_back(std::clamp<double>(value / step, -kTopLevel, kTopLevel));
     }
-    ASSIGN_OR_RETURN(const auto stored, run_.buffers()
-                                            .at(job_.normed[t])
-                                            .Read(pixel_ * spec_.out_channels, spec_.out_channels));
+    ASSIGN_OR_RETURN(
+        const auto stored,
+        run_.buffers().at(job_.normed[t]).Read(pixel_ * spec_.out_channels, spec_.out_channels));
     std::vector<float> levels;
     for (const std::byte level : stored) levels.push_back(static_cast<int8_t>(level));
     return Compare("level", levels, expected, 0.5 + allowed / step);
@@ -156,7 +157,8 @@ class PixelCheck {
   absl::Status VerifyTile(std::vector<Channels> frames) const {
     const bool first = out_.frames == 1;
     for (const int t : {1, 0}) {
-      const auto kept = SeededRun::Reader(seeded_.kept, out_.extent, spec_.out_channels)({t, y_, x_});
+      const auto kept =
+          SeededRun::Reader(seeded_.kept, out_.extent, spec_.out_channels)({t, y_, x_});
       frames.insert(frames.begin(),
                     first ? Channels(kept.size()) : Channels(kept.begin(), kept.end()));
     }

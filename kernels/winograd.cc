@@ -77,12 +77,12 @@ MixArgs PlanMix(const OpSpec& spec, OpShape output) {
   const Winograd winograd(frames);
   for (int j = 0; j < frames + 2; ++j) {
     for (int t = 0; t < frames; ++t) {
-      args.before[t][j] = static_cast<float>(IsTile(spec.in_form, frames) ? winograd.output[t][j]
-                                                                          : j == t);
+      args.before[t][j] =
+          static_cast<float>(IsTile(spec.in_form, frames) ? winograd.output[t][j] : j == t);
     }
     for (int t = 0; t < frames + 2; ++t) {
-      args.after[j][t] = static_cast<float>(IsTile(spec.out_form, frames) ? winograd.input[j][t]
-                                                                          : t == j + 2);
+      args.after[j][t] =
+          static_cast<float>(IsTile(spec.out_form, frames) ? winograd.input[j][t] : t == j + 2);
     }
   }
   return args;

@@ -47,29 +47,29 @@ class BoundAttention final : public BoundOperator {
     auto* scores = reinterpret_cast<float*>(workspace);
     void* weights = scores + scores_;
     RETURN_IF_ERROR(host_.primitives.MatMul({.m = rows,
-                                               .n = tokens_,
-                                               .k = width,
-                                               .a = qkv + head_bytes * 3 * first,
-                                               .a_pitch = 3 * width,
-                                               .b = qkv + head_bytes,
-                                               .b_pitch = 3 * width,
-                                               .b_transposed = true,
-                                               .c = scores,
-                                               .c_pitch = pitch_,
-                                               .c_is_fp32 = true,
-                                               .scale = spec_.attention_scale}));
+                                             .n = tokens_,
+                                             .k = width,
+                                             .a = qkv + head_bytes * 3 * first,
+                                             .a_pitch = 3 * width,
+                                             .b = qkv + head_bytes,
+                                             .b_pitch = 3 * width,
+                                             .b_transposed = true,
+                                             .c = scores,
+                                             .c_pitch = pitch_,
+                                             .c_is_fp32 = true,
+                                             .scale = spec_.attention_scale}));
     RETURN_IF_ERROR(
         host_.primitives.Softmax({scores, weights, rows, tokens_, pitch_, kWeightTotal}));
     return host_.primitives.MatMul({.m = rows,
-                                      .n = width,
-                                      .k = tokens_,
-                                      .a = weights,
-                                      .a_pitch = pitch_,
-                                      .b = qkv + 2 * head_bytes,
-                                      .b_pitch = 3 * width,
-                                      .c = out + first * head_bytes,
-                                      .c_pitch = width,
-                                      .scale = 1 / kWeightTotal});
+                                    .n = width,
+                                    .k = tokens_,
+                                    .a = weights,
+                                    .a_pitch = pitch_,
+                                    .b = qkv + 2 * head_bytes,
+                                    .b_pitch = 3 * width,
+                                    .c = out + first * head_bytes,
+                                    .c_pitch = width,
+                                    .scale = 1 / kWeightTotal});
   }
 
   const Host& host_;

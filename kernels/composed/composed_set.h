@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "kernels/operator.h"
 #include "kernels/composed/primitives.h"
+#include "kernels/operator.h"
 
 namespace vaestream {
 

@@ -150,8 +150,9 @@ class ConvOperator final : public Operator {
     const bool by_points = IsTile(spec().in_form, shape.frames);
     Plans plans;
     for (const auto& conv : std::span(layer_.convs).last(by_points ? layer_.convs.size() : 1)) {
-      ASSIGN_OR_RETURN(plans.emplace_back(), conv->MakePlan({by_points ? 1 : shape.frames,
-                                                             shape.extent.Scaled(spec().upsample)}));
+      ASSIGN_OR_RETURN(
+          plans.emplace_back(),
+          conv->MakePlan({by_points ? 1 : shape.frames, shape.extent.Scaled(spec().upsample)}));
     }
     return std::make_unique<BoundConv>(layer_, spec(), shape, std::move(plans));
   }

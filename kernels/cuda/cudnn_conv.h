@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "kernels/composed/primitives.h"
 #include "kernels/cuda/cuda_device.h"
 #include "kernels/cuda/libraries.h"
-#include "kernels/composed/primitives.h"
 
 namespace vaestream::cuda {
 

@@ -142,8 +142,8 @@ __device__ __forceinline__ void StorePixelValue(const PixelTarget& target, int64
   }
 }
 
-// Writes the pixels of the sum at `row` and `column`, whose channel i is `channel(i)`. Rows count on
-// from frame to frame, and hold `width` sums.
+// Writes the pixels of the sum at `row` and `column`, whose channel i is `channel(i)`. Rows count
+// on from frame to frame, and hold `width` sums.
 template <int kPatch, typename Channel>
 __device__ __forceinline__ void StorePatch(const PixelTarget& target, int64_t row, int64_t column,
                                            int width, Channel channel) {

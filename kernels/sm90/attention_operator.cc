@@ -49,8 +49,8 @@ class BoundAttention final : public BoundOperator {
                               .tiles_in_range = tiles_in_range_,
                               .partials = reinterpret_cast<float*>(context.workspace)};
     const PagedTensor qkv(jobs);
-    ASSIGN_OR_RETURN(params.qkv,
-                     qkv.Encode({1, tokens_}, spec_.in_channels, 2, {1, kKeysInTile}, 2 * kBoxChannels));
+    ASSIGN_OR_RETURN(params.qkv, qkv.Encode({1, tokens_}, spec_.in_channels, 2, {1, kKeysInTile},
+                                            2 * kBoxChannels));
     const int total = static_cast<int>(jobs.size()) * shape_.frames;
     for (int first = 0; first < total; first += frames_at_once_) {
       params.frames = std::min(frames_at_once_, total - first);

@@ -3,8 +3,8 @@
 // Blocks are persistent, and their warps have roles:
 //   - Two consumer warpgroups each sum one strip of pixels, for one tile of filters.
 //   - One loader streams the weights, which the consumers share, and the strips with their halos,
-//     64 bytes of each pixel of one frame at a time. The copy engine's zero fill is the padding, in space and
-//     in time. All spatial taps read that one stage, by moving the matrix's start along.
+//     64 bytes of each pixel of one frame at a time. The copy engine's zero fill is the padding, in
+//     space and in time. All spatial taps read that one stage, by moving the matrix's start along.
 //   - Three finishers write the previous task's output; see conv_frames.cuh.
 #include "kernels/sm90/conv_frames.cuh"
 #include "kernels/sm90/conv_pixels.cuh"

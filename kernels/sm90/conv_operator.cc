@@ -162,8 +162,8 @@ class BoundConv final : public BoundOperator {
     const size_t read = (spec_.history() + PagesFor(spec_.in_form, in_.frames)) *
                         FrameBytes(in_.extent, spec_.in_channels, layer_.dtype, spec_.in_form);
     const int passes = kernel_.residual + 1 + (kernel_.raw && kernel_.norm != Norm::kNone);
-    return static_cast<double>(read +
-                               sums_ * (spec_.pixels ? PixelFrameBytes(job) : passes * frame_bytes_));
+    return static_cast<double>(
+        read + sums_ * (spec_.pixels ? PixelFrameBytes(job) : passes * frame_bytes_));
   }
 
   const Layer& layer_;

@@ -65,8 +65,8 @@ struct ConvParams {
   int taps;
 
   // A layer has one set of filters for each variant: each of the upsample^2 output pixels of an
-  // input pixel, or each of the time_split output frames of an input frame. Winograd's points have a set
-  // each too; they count as a time split, but each reads a frame of its own.
+  // input pixel, or each of the time_split output frames of an input frame. Winograd's points count
+  // as a time split, but each reads a frame of its own.
   int upsample;
   int time_split;
   int variants;

@@ -49,7 +49,7 @@ __device__ __forceinline__ void RotatePairs(__half2 (&pairs)[kOrder],
 }
 
 // Four levels in one word. Adding 1536 rounds a half, and leaves the level in its low byte.
-__device__ __forceinline__ uint32_t PackLevels(__half2 low, __half2 high) {
+__device__ __forceinline__ uint32_t PackLevels(const __half2& low, const __half2& high) {
   const auto round = [](__half2 pair) {
     const __half2 top = __float2half2_rn(kTopLevel);
     pair = __hmin2(__hmax2(pair, -top), top) + __float2half2_rn(1536);

@@ -7,7 +7,7 @@
 
 namespace vaestream::sm90 {
 
-// The epilogue from dense fp16 sums to Form::kInt8. It takes no bias or residual, and writes no raw.
+// The epilogue from dense fp16 sums to Form::kInt8. It has no bias, residual or raw output.
 cudaError_t LaunchQuantize(const EpilogueArgs& args, cudaStream_t stream);
 
 }  // namespace vaestream::sm90

@@ -90,10 +90,10 @@ __device__ __forceinline__ void PinRegisters(int32_t (&d)[kRows][kCount]) {
                " {" VS_TEXT_##count "}, " operands ";"                         \
                : VS_SUMS_##count("+f", 0)                                      \
                : __VA_ARGS__)
-#define VS_INTEGER_PRODUCT(n, count, operands)                                             \
+#define VS_INTEGER_PRODUCT(n, count, operands)                                          \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k32.s32.s8.s8 {" VS_TEXT_##count \
-               "}, " operands ", 1;"                                                       \
-               : VS_SUMS_##count("+r", 0)                                                  \
+               "}, " operands ", 1;"                                                    \
+               : VS_SUMS_##count("+r", 0)                                               \
                : "l"(a.bits), "l"(b.bits))
 #define VS_PRODUCT(...)                      \
   if constexpr (std::is_same_v<T, __half>) { \

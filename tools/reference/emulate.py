@@ -62,7 +62,9 @@ class Emulated:
         self.rounding: Rounding | None = None
 
     def __call__(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Any:
-        frames, weight = (torch.einsum("kc,nc...->nk...", self._matrix, x) for x in (frames, weight))
+        frames, weight = (
+            torch.einsum("kc,nc...->nk...", self._matrix, x) for x in (frames, weight)
+        )
         if self.rounding is None:
             self._largest = self._largest.maximum(frames.abs().max())
         else:
@@ -94,7 +96,9 @@ def main() -> None:
             for name, layer in layers.items():
                 layer.rounding = rounding if re.search(pattern, name) else None
             worst = np.square(reference.decode(latents) - exact).mean(axis=(1, 2, 3)).max()
-            print(f"{'rotated' if rotated else 'plain':8}{title:22}{10 * np.log10(4 / worst):.1f} dB")
+            print(
+                f"{'rotated' if rotated else 'plain':8}{title:22}{10 * np.log10(4 / worst):.1f} dB"
+            )
 
 
 if __name__ == "__main__":
