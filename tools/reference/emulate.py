@@ -11,7 +11,6 @@ import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -54,14 +53,14 @@ def hadamard(width: int) -> Tensor:
 class Emulated:
     """Stands in for one convolution. Until it is given a rounding, it only measures its input."""
 
-    def __init__(self, conv: Any, rotated: bool) -> None:
+    def __init__(self, conv: torch.nn.Conv2d | torch.nn.Conv3d, rotated: bool) -> None:
         width = conv.in_channels
         self._matrix = (hadamard(width) if rotated else torch.eye(width)).to(conv.weight)
         self._exact = functools.partial(type(conv)._conv_forward, conv)
         self._largest = torch.zeros(()).to(conv.weight)
         self.rounding: Rounding | None = None
 
-    def __call__(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Any:
+    def __call__(self, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         frames, weight = (
             torch.einsum("kc,nc...->nk...", self._matrix, x) for x in (frames, weight)
         )
@@ -70,7 +69,8 @@ class Emulated:
         else:
             frames = self.rounding(frames, self._largest)
             weight = self.rounding(weight, weight.abs().amax(tuple(range(1, weight.dim())), True))
-        return self._exact(frames, weight, bias)
+        sums: Tensor = self._exact(frames, weight, bias)
+        return sums
 
 
 def main() -> None:
