@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/scheduler.h"
+#include "server/scheduling/scheduler.h"
 
 namespace vaestream {
 

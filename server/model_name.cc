@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
-#include "decoder/hub/reference.h"
+#include "decoder/checkpoint/hub/reference.h"
 
 namespace vaestream {
 namespace {

@@ -8,7 +8,7 @@ PATH=$PWD/$(dirname "$2"):$PATH
 openssl=$(dirname "$(readlink -f "$2")")/openssl
 failing_device=$PWD/$3
 model=$PWD/tests/demo/model
-saved=$PWD/client/cli/testdata
+saved=$PWD/cli/testdata
 cd "$TEST_TMPDIR"
 
 fail() {

@@ -11,7 +11,7 @@ ln -s "$root/vaestream" "$media/ffmpeg" "$media/ffplay" bin
 export PATH=$PWD/bin:$PATH SDL_VIDEODRIVER=dummy SDL_AUDIODRIVER=dummy HF_HUB_OFFLINE=1
 
 # The files that the examples name.
-saved=$root/client/cli/testdata
+saved=$root/cli/testdata
 cp "$saved/same/clean.npy" latents.npy
 cp "$saved/same/comfy.latent" ComfyUI_00001_.latent
 cp "$saved/several.pt" run.pt

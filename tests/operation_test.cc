@@ -9,7 +9,7 @@
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
 #include "absl/synchronization/notification.h"
-#include "decoder/synthetic.h"
+#include "decoder/families/wan/synthetic.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"

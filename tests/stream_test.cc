@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "decoder/synthetic.h"
+#include "decoder/families/wan/synthetic.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {

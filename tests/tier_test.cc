@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "decoder/synthetic.h"
+#include "decoder/families/wan/synthetic.h"
 #include "tests/test_util/harness.h"
 
 namespace vaestream {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "kernels/operator.h"
+#include "kernels/sets/operator.h"
 
 namespace vaestream {
 

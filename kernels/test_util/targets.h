@@ -12,9 +12,9 @@
 #include "formats/test_util.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "kernels/backend.h"
-#include "kernels/gpu.h"
-#include "kernels/resolver.h"
+#include "kernels/sets/backend.h"
+#include "kernels/sets/gpu.h"
+#include "kernels/sets/resolver.h"
 
 namespace vaestream {
 

@@ -11,7 +11,7 @@
 #include "client/resuming_session.h"
 #include "formats/mapped_file.h"
 #include "formats/npy.h"
-#include "kernels/seeded.h"
+#include "kernels/selfcheck/seeded.h"
 #include "kernels/test_util/targets.h"
 #include "tests/resume/process.h"
 #include "tests/resume/relay.h"

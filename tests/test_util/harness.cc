@@ -5,11 +5,11 @@
 #include "absl/log/globals.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "decoder/specialize.h"
-#include "decoder/synthetic.h"
+#include "decoder/families/wan/synthetic.h"
+#include "decoder/runtime/specialize.h"
 #include "formats/mapped_file.h"
 #include "formats/npy.h"
-#include "kernels/seeded.h"
+#include "kernels/selfcheck/seeded.h"
 
 namespace vaestream {
 

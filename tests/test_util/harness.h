@@ -9,7 +9,7 @@
 
 #include "client/session.h"
 #include "kernels/test_util/targets.h"
-#include "server/server.h"
+#include "server/grpc/server.h"
 
 namespace vaestream {
 

@@ -45,6 +45,7 @@ cc_library(
     linkopts = ["-lgrpc++ -lgrpc -lgpr"],
     visibility = [
         "@vaestream//proto:__subpackages__",
+        "@vaestream//cli:__subpackages__",
         "@vaestream//client:__subpackages__",
         "@vaestream//server:__subpackages__",
         "@vaestream//tests:__subpackages__",
@@ -55,7 +56,7 @@ cc_library(
 cc_library(
     name = "grpc_reflection",
     linkopts = ["-lgrpc++_reflection"],
-    visibility = ["@vaestream//server:__pkg__"],
+    visibility = ["@vaestream//server:__subpackages__"],
     deps = [":grpc"],
 )
 
@@ -115,7 +116,7 @@ cc_library(
     name = "prometheus",
     hdrs = glob(["include/prometheus/**"]),
     linkopts = ["-lprometheus-cpp-pull -lprometheus-cpp-core"],
-    visibility = ["@vaestream//server:__pkg__"],
+    visibility = ["@vaestream//server:__subpackages__"],
     deps = [":prefix"],
 )
 

@@ -1,0 +1,29 @@
+// The order of an array's axes, spelt with a letter for each: batch, channels, time, height, width.
+#ifndef VAESTREAM_CLI_AXIS_ORDER_H_
+#define VAESTREAM_CLI_AXIS_ORDER_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace vaestream::cli {
+
+// Whether `text` has c, h and w, perhaps b and t, and nothing else or twice.
+bool IsAxisOrder(std::string_view text);
+
+// `order` with a letter for each axis of `shape`, which may have a batch axis more or less.
+absl::StatusOr<std::string> FitAxisOrder(std::string order, std::span<const int64_t> shape);
+
+// The orders in which arrays of this rank are usually saved, the commonest first.
+std::vector<std::string> UsualAxisOrders(size_t rank);
+
+// Those of them that give `shape` the channels of some architecture.
+std::vector<std::string> LikelyAxisOrders(std::span<const int64_t> shape);
+
+}  // namespace vaestream::cli
+
+#endif  // VAESTREAM_CLI_AXIS_ORDER_H_

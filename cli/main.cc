@@ -1,0 +1,224 @@
+// The `vaestream` command. Exit status: 0 for success, 1 for a failure, 2 for a wrong command line.
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
+#include "cli/bench/bench.h"
+#include "cli/decode_command.h"
+#include "cli/flags.h"
+#include "cli/inspect_command.h"
+#include "cli/serve_command.h"
+#include "cli/version.h"
+#include "client/connection.h"
+#include "server/grpc/server.h"
+
+namespace vaestream::cli {
+namespace {
+
+struct Flags {
+  ModelFlags model;
+  ServeFlags serve;
+  std::string server;
+  DecodeOptions decode;
+  InspectOptions inspect;
+  bench::Options bench;
+  bool json = false;
+};
+
+// Returns --server, which is added to `group`.
+CLI::Option* AddServerFlags(CLI::App& command, CLI::App& group, Flags& flags) {
+  CLI::Option* server = group.add_option("--server", flags.server,
+                                         "HOST:PORT of running servers, or several with commas");
+  client::ConnectionOptions& options = flags.decode.connection;
+  command.add_flag("--tls", options.tls, "Use TLS; the other --tls flags imply it")->needs(server);
+  const auto add_file = [&](const char* name, std::string& path, const char* help) {
+    return AddCredentialFile(command, name, path, help)->needs(server);
+  };
+  add_file("--tls-ca", options.ca_file, "PEM roots to trust in place of the system's");
+  CLI::Option* cert = add_file("--tls-cert", options.cert_file, "This client's PEM certificate");
+  cert->needs(add_file("--tls-key", options.key_file, "Its PEM key")->needs(cert));
+  add_file("--token-file", options.token_file, "Holds the bearer token");
+  return server;
+}
+
+void AddOutputFlags(CLI::App& command, OutputOptions& options) {
+  command
+      .add_option("-o,--output", options.name,
+                  "OUT.mp4, OUT.y4m, OUT.npy, a folder for pictures, or - for y4m on stdout")
+      ->required();
+  const auto read_rate = [&fps = options.fps](const std::string& text) {
+    fps = ParseFrameRate(text);
+    if (fps) return;
+    throw CLI::ValidationError(
+        "--fps", text + " is not a rate from 0.001 to 1000, such as 24, 12.5 or 30000/1001");
+  };
+  command.add_option_function<std::string>(
+      "--fps", read_rate, "A video's frame rate; by default 16 for Wan 2.1 and 24 for Wan 2.2");
+  CLI::Option* jpeg =
+      command.add_flag("--jpeg", options.jpeg, "Fill the folder with JPEGs, not PNGs");
+  command.add_option("--quality", options.jpeg_quality, "The JPEGs' quality; 90 by default")
+      ->check(CLI::Range(1, 100))
+      ->needs(jpeg);
+}
+
+CLI::App* AddDecode(CLI::App& app, Flags& flags) {
+  CLI::App* decode = app.add_subcommand("decode", "Decode a file of latents");
+  DecodeOptions& options = flags.decode;
+  decode->add_option("latents", options.latents, "A .npy, safetensors, .latent or torch.save file")
+      ->required();
+  AddOutputFlags(*decode, options.output);
+  CLI::App* where = decode->add_option_group("Decoder")->require_option(1);
+  CLI::Option* server = AddServerFlags(*decode, *where, flags);
+  decode->add_option("--name", options.model_name, "Which of the server's models")->needs(server);
+  AddModelFlags(*decode, *where, flags.model);
+  AddChoice(*decode, "--space", options.space,
+            {{"normalized", v1::LATENT_SPACE_NORMALIZED}, {"raw", v1::LATENT_SPACE_RAW}},
+            "normalized as a diffusion model gives them, or raw as a VAE's decode takes them; "
+            "needed for all but ComfyUI's files");
+  AddSelectionFlags(*decode, options.selection);
+  decode->add_option("--chunk", options.chunk, "Latents in each message")
+      ->check(CLI::Range(1, 4096))
+      ->capture_default_str();
+  decode->add_option("--from-latent", options.from_latent, "Write the frames of this latent onward")
+      ->check(CLI::NonNegativeNumber);
+  decode->add_option("--parallel", options.parallel, "Cut the clip into this many parts")
+      ->check(CLI::Range(1, 256))
+      ->needs(server)
+      ->capture_default_str();
+  decode
+      ->add_option("--resume-seconds", options.resume_seconds,
+                   "How long to look for a replica after losing one; 0 fails at once")
+      ->check(CLI::Range(0.0, 86'400.0))
+      ->needs(server)
+      ->capture_default_str();
+  return decode;
+}
+
+CLI::App* AddInspect(CLI::App& app, InspectOptions& options) {
+  CLI::App* command = app.add_subcommand("inspect", "Describe a model or latents, and their cost");
+  command->add_option("source", options.source, "A file of latents, or what --model takes")
+      ->required();
+  AddSizes(*command, "--size", options.sizes,
+           "A WIDTHxHEIGHT to give a model's cost at; repeatable");
+  AddSelectionFlags(*command, options.selection);
+  return command;
+}
+
+CLI::App* AddBench(CLI::App& app, Flags& flags) {
+  CLI::App* command = app.add_subcommand("bench", "Measure speed and memory");
+  bench::Options& options = flags.bench;
+  AddModelFlags(*command, *command, flags.model)->required();
+  const auto read_size = [&frame = options.frame](const std::string& text) {
+    frame = ReadSize("--size", text);
+  };
+  command->add_option_function<std::string>("--size", read_size, "The frame's WIDTHxHEIGHT")
+      ->required();
+  command->add_option("--sessions", options.sessions, "How many decode at once")
+      ->check(CLI::Range(1, 256))
+      ->capture_default_str();
+  command->add_option("--seconds", options.seconds, "The length of each timing, and of its warm-up")
+      ->check(CLI::Range(0.0, 600.0))
+      ->capture_default_str();
+  command
+      ->add_option("--realtime", options.frames_per_second,
+                   "Pace the sessions at this frame rate for --seconds, beside an offline one")
+      ->check(CLI::Range(0.1, 10'000.0));
+  command->add_option("--latents", options.latents, "Time this many latents instead")
+      ->check(CLI::Range(1, 1'000'000))
+      ->excludes("--realtime");
+  command->add_flag("--json", flags.json, "Print one JSON object");
+  return command;
+}
+
+absl::Status Decode(Flags& flags) {
+  // The embedded server has no replica to wait for.
+  if (!flags.model.source.empty()) flags.decode.resume_seconds = 0;
+  std::unique_ptr<Decoder> decoder;
+  std::unique_ptr<Server> embedded;
+  return RunDecode(flags.decode, [&]() -> absl::StatusOr<std::string> {
+    if (flags.model.source.empty()) return flags.server;
+    ASSIGN_OR_RETURN(decoder, Decoder::Load(flags.model.source, flags.model.request));
+    // The least warm-up: nothing here reserves a frame rate, or waits for the first frame.
+    ASSIGN_OR_RETURN(embedded,
+                     Server::Start(*decoder, {.model_name = DefaultModelName(flags.model.source),
+                                              .warm_up = {{1, 1}}}));
+    return embedded->address();
+  });
+}
+
+absl::Status Bench(Flags& flags) {
+  ASSIGN_OR_RETURN(const auto decoder, Decoder::Load(flags.model.source, flags.model.request));
+  flags.bench.model_name = DefaultModelName(flags.model.source);
+  const auto print = [&](const auto& report) {
+    if (report.ok()) absl::PrintF("%s", flags.json ? ToJson(*report) : ToText(*report));
+    return report.status();
+  };
+  return flags.bench.frames_per_second > 0 ? print(bench::RunRealtime(*decoder, flags.bench))
+                                           : print(bench::Run(*decoder, flags.bench));
+}
+
+absl::Status ListModels(const Flags& flags) {
+  ASSIGN_OR_RETURN(const auto replicas,
+                   client::Replicas::Create(flags.server, flags.decode.connection));
+  ASSIGN_OR_RETURN(const auto models, replicas->ListModels());
+  for (const v1::Model& model : models) {
+    absl::PrintF("%s\t%s\t%s\t%s\t%s\n", model.name(), model.architecture(), model.operator_set(),
+                 model.precision(), model.weights_digest());
+  }
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Turns streams of video-VAE latents into frames.", "vaestream");
+  app.require_subcommand(1);
+  app.set_version_flag("--version", VersionText, "Print the commit and the libraries' versions");
+  Flags flags;
+  const CLI::App* serve = AddServe(app, flags.serve);
+  const CLI::App* decode = AddDecode(app, flags);
+  const CLI::App* inspect = AddInspect(app, flags.inspect);
+  const CLI::App* bench = AddBench(app, flags);
+  CLI::App* models = app.add_subcommand("models", "List a server's models");
+  AddServerFlags(*models, *models, flags)->required();
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kWarning);
+  // `bazel run` starts programs elsewhere, but their paths are meant from where it was typed.
+  if (const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY")) {
+    std::filesystem::current_path(typed_in);
+  }
+  absl::Status status = serve->parsed()     ? Serve(flags.serve)
+                        : decode->parsed()  ? Decode(flags)
+                        : inspect->parsed() ? Inspect(flags.inspect)
+                        : bench->parsed()   ? Bench(flags)
+                                            : ListModels(flags);
+  // A report comes before the error that cut it short, and one that was lost is no success.
+  if (std::fflush(stdout) != 0) status.Update(absl::ErrnoToStatus(errno, "stdout"));
+  if (status.ok()) return 0;
+  absl::FPrintF(stderr, "vaestream: %s\n", status.message());
+  return 1;
+}
+
+}  // namespace
+}  // namespace vaestream::cli
+
+int main(int argc, char** argv) {
+  try {
+    return vaestream::cli::Main(argc, argv);
+  } catch (const std::exception& error) {
+    absl::FPrintF(stderr, "vaestream: %s\n", error.what());
+    return 1;
+  }
+}

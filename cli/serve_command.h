@@ -1,0 +1,29 @@
+// `vaestream serve`.
+#ifndef VAESTREAM_CLI_SERVE_COMMAND_H_
+#define VAESTREAM_CLI_SERVE_COMMAND_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cli/flags.h"
+#include "server/grpc/server.h"
+
+namespace vaestream::cli {
+
+struct ServeFlags {
+  std::vector<std::string> models;   // Each [NAME=]SOURCE.
+  std::vector<std::string> digests;  // Each [NAME=]DIGEST.
+  OperatorRequest request;
+  size_t memory_mib = 0;  // The device's own limit if 0.
+  ServerOptions server = {.listen = "127.0.0.1:50051", .limits = {.frame = Extent{1440, 2560}}};
+};
+
+CLI::App* AddServe(CLI::App& app, ServeFlags& flags);
+
+// Returns when a signal has drained the server, or its device is lost.
+absl::Status Serve(const ServeFlags& flags);
+
+}  // namespace vaestream::cli
+
+#endif  // VAESTREAM_CLI_SERVE_COMMAND_H_

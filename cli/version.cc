@@ -1,0 +1,58 @@
+#include "cli/version.h"
+
+#include <dlfcn.h>
+
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/runtime_version.h"
+#include "grpcpp/version_info.h"
+
+namespace vaestream::cli {
+
+// In the generated build_facts.cc.
+extern const char kCommit[];
+extern const int kCudaVersion;  // 0 in a build for the CPU alone.
+
+namespace {
+
+// By name, since the headers of oneDNN and cuDNN are for kernels/ alone.
+template <typename Function>
+Function* Find(const char* name, void* library = RTLD_DEFAULT) {
+  return reinterpret_cast<Function*>(dlsym(library, name));
+}
+
+std::string Dotted(size_t major, size_t minor, size_t patch) {
+  return absl::StrCat(major, ".", minor, ".", patch);
+}
+
+std::string Cudnn() {
+  void* library = dlopen("libcudnn.so.9", RTLD_LAZY);
+  const auto get = library != nullptr ? Find<size_t()>("cudnnGetVersion", library) : nullptr;
+  if (get == nullptr) return "not found";
+  return Dotted(get() / 10000, get() / 100 % 100, get() % 100);
+}
+
+}  // namespace
+
+std::string VersionText() {
+  std::string text = absl::StrCat("vaestream ", kCommit);
+  const auto add = [&](const char* name, const std::string& version) {
+    absl::StrAppend(&text, "\n", name, " ", version);
+  };
+  add("gRPC", GRPC_CPP_VERSION_STRING);
+  add("protobuf", Dotted(PROTOBUF_VERSION / 1'000'000, PROTOBUF_VERSION / 1000 % 1000,
+                         PROTOBUF_VERSION % 1000));
+  constexpr int kOpensslVersionString = 6;
+  if (const auto get = Find<const char*(int)>("OpenSSL_version")) {
+    add("OpenSSL", get(kOpensslVersionString));
+  }
+  // Its answer is a struct that begins with the three numbers.
+  if (const auto get = Find<const int*()>("dnnl_version")) {
+    add("oneDNN", Dotted(get()[0], get()[1], get()[2]));
+  }
+  if (kCudaVersion == 0) return text + "\nCUDA not built";
+  add("CUDA", absl::StrCat(kCudaVersion / 1000, ".", kCudaVersion / 10 % 100));
+  add("cuDNN", Cudnn());
+  return text;
+}
+
+}  // namespace vaestream::cli

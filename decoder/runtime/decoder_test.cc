@@ -1,0 +1,201 @@
+// Sessions, their pages and their steps. That frames are right is tested in tests/, against
+// diffusers; here one way of decoding must give the bytes of another.
+#include "decoder/runtime/decoder.h"
+
+#include <functional>
+
+#include "decoder/families/wan/synthetic.h"
+#include "decoder/runtime/latents.h"
+#include "decoder/runtime/specialize.h"
+#include "kernels/selfcheck/seeded.h"
+#include "kernels/test_util/targets.h"
+
+namespace vaestream {
+namespace {
+
+using absl::StatusCode;
+using Frames = std::vector<std::string>;  // For each latent.
+
+class DecoderTest : public TargetTest {
+ protected:
+  void SetUp() override {
+    TargetTest::SetUp();
+    if (!IsSkipped()) Load(SyntheticWan21(on_gpu() ? kWan21Width : NarrowWidth()));
+  }
+
+  // An odd width needs padding, and only some of its stages can be rotated. On a GPU, only a full
+  // width takes every kernel.
+  static int NarrowWidth() { return GetParam().int8 ? 12 : 6; }
+
+  // Runs `test` on the model that is loaded, and then on Wan 2.2.
+  void ForBothVariants(const std::function<void()>& test) {
+    test();
+    Load(SyntheticWan22(on_gpu() ? 64 : 4));
+    SCOPED_TRACE("Wan 2.2");
+    test();
+  }
+
+  void Load(Checkpoint checkpoint) {
+    Model model = Must(BuildModel(std::move(checkpoint)));
+    CHECK_OK(Specialize(model, GetParam().forms(), GetParam().request()));
+    auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
+    decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
+  }
+
+  Device& device() const { return decoder_->backend().device(); }
+
+  std::vector<PackedLatent> Clip(int seed, int latents) const {
+    const std::vector<float> values =
+        SeededValues(seed, size_.pixels() * decoder_->info().latent_channels * latents, 2);
+    return Must(PackLatents(
+        decoder_->info(), GetParam().precision,
+        {.latents = latents,
+         .extent = size_,
+         .normalized = true,
+         .data = {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}}));
+  }
+
+  std::unique_ptr<Decoder::Session> Open(int first = 0, int first_wanted = 0) {
+    return Must(decoder_->Open({size_, PixelFormat::kFloat32, first, first_wanted}));
+  }
+
+  absl::StatusOr<StepResult> Step(Decoder::Session& session, const PackedLatent& latent) {
+    CHECK_OK(decoder_->Run({{{&session, latent}}}));
+    return session.buffers(0).Wait();
+  }
+
+  Frames Decode(Decoder::Session& session, std::span<const PackedLatent> clip) {
+    Frames frames;
+    for (const PackedLatent& latent : clip) frames.emplace_back(Must(Step(session, latent)).pixels);
+    return frames;
+  }
+
+  Extent size_ = {2, 3};
+  std::unique_ptr<Decoder> decoder_;
+};
+
+TEST_P(DecoderTest, PagesFullOfNanLeaveNoTrace) {
+  const std::vector<PackedLatent> clip = Clip(1, 4);
+  const Frames expected = Decode(*Open(), clip);
+
+  const auto spoilt = Open();
+  const auto other = Open();
+  const PackedLatent nan(clip[0].size(), '\xff');
+  Frames beside;
+  for (const PackedLatent& latent : clip) {
+    EXPECT_THAT(Step(*spoilt, nan), Fails(StatusCode::kOutOfRange, "bf16"));
+    beside.emplace_back(Must(Step(*other, latent)).pixels);
+  }
+  EXPECT_TRUE(beside == expected);
+  spoilt->Reset();
+  EXPECT_TRUE(Decode(*spoilt, clip) == expected);
+}
+
+TEST_P(DecoderTest, SessionsThatShareAStepGetTheirSoloBytes) {
+  ForBothVariants([&] {
+    constexpr int kSessions = 16;
+    constexpr int kLatents = 5;
+    // At 128x128, a shared step and a solo one tile differently.
+    if (on_gpu()) size_ = Extent{1, 1}.Scaled(128 / decoder_->info().spatial_stride);
+    ASSERT_EQ(decoder_->MaxBatch(size_), kSessions);
+    std::vector<std::vector<PackedLatent>> clips;
+    std::vector<std::unique_ptr<Decoder::Session>> sessions;
+    for (int s = 0; s < kSessions; ++s) {
+      clips.push_back(Clip(s, kLatents));
+      sessions.push_back(Open());
+    }
+    // Sessions join in different rounds, so first latents share steps with later ones.
+    std::vector<Frames> together(kSessions);
+    for (int round = 0; round < kLatents + 2; ++round) {
+      std::vector<Decoder::Step> steps;
+      std::vector<int> members;
+      for (int s = 0; s < kSessions; ++s) {
+        if (round < s % 3 || together[s].size() == kLatents) continue;
+        steps.push_back({sessions[s].get(), clips[s][together[s].size()]});
+        members.push_back(s);
+      }
+      ASSERT_THAT(decoder_->Run(steps), IsOk());
+      for (const int s : members)
+        together[s].emplace_back(Must(sessions[s]->buffers(0).Wait()).pixels);
+    }
+    for (int s = 0; s < kSessions; ++s) EXPECT_TRUE(together[s] == Decode(*Open(), clips[s])) << s;
+  });
+}
+
+TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
+  ForBothVariants([&] {
+    const int history = decoder_->info().history_latents;
+    const std::vector<PackedLatent> clip = Clip(2, history + 10);
+    const Frames expected = Decode(*Open(), clip);
+    // What is left in the pages must not matter.
+    const auto session = Open();
+    const PackedLatent nan(clip[0].size(), '\xff');
+    for (const int wanted : {1, 2, 7, history, history + 1, history + 7}) {
+      for (int i = 0; i < 2; ++i) Step(*session, nan).IgnoreError();
+      const int first = std::max(0, wanted - history);
+      session->Reset(first, wanted);
+      Frames rebuilt = Decode(*session, std::span(clip).subspan(first, wanted - first + 3));
+      EXPECT_THAT(std::span(rebuilt).first(wanted - first), testing::Each(""));
+      EXPECT_TRUE(std::equal(rebuilt.end() - 3, rebuilt.end(), expected.begin() + wanted))
+          << wanted;
+    }
+    EXPECT_THAT(
+        decoder_->Open({.latent = size_, .first_latent = 3, .first_wanted_latent = history + 2}),
+        Invalid("from 2 on"));
+  });
+}
+
+TEST_P(DecoderTest, LatentsReplayedTogetherRebuildTheSameBytes) {
+  const int history = decoder_->info().history_latents;
+  const std::vector<PackedLatent> clip = Clip(2, history + 4);
+  const std::vector<std::string_view> views(clip.begin(), clip.end());
+  const auto session = Open();
+  const Frames expected = Decode(*session, clip);
+  for (const auto& [first, wanted] : {std::pair(0, 11), {2, history + 2}}) {
+    session->Reset(first, wanted);
+    for (int next = first; next < wanted; next += StepBuffers::kMostLatents) {
+      const int count = std::min(wanted - next, StepBuffers::kMostLatents);
+      ASSERT_THAT(decoder_->Replay(*session, std::span(views).subspan(next, count), 0), IsOk());
+      EXPECT_EQ(Must(session->buffers(0).Wait()).frames, 0);
+    }
+    EXPECT_TRUE(Decode(*session, std::span(clip).subspan(wanted, 2)) ==
+                Frames(expected.begin() + wanted, expected.begin() + wanted + 2));
+  }
+}
+
+TEST_P(DecoderTest, ALongClipAllocatesNothing) {
+  if (!on_gpu()) Load(SyntheticWan21(2));
+  const std::vector<PackedLatent> clip = Clip(3, 25);
+  const auto session = Open();
+  const int64_t allocations = device().allocations();
+  for (int i = 0; i < 875 / 25; ++i) Decode(*session, clip);
+  EXPECT_EQ(device().allocations(), allocations);
+}
+
+TEST_P(DecoderTest, AnOpenThatDoesNotFitLeavesNothingBehind) {
+  const size_t baseline = device().allocated_bytes();
+  size_t needed = 0;
+  {
+    const auto session = Open();
+    needed = device().allocated_bytes() - baseline;
+    const Footprint footprint = decoder_->FootprintOf({size_, PixelFormat::kFloat32});
+    EXPECT_EQ(footprint.own + footprint.working + footprint.workspace, needed);
+  }
+  EXPECT_EQ(device().allocated_bytes(), baseline);
+  // Limits just under the need pass the estimate, and fail among the allocations.
+  for (size_t shortfall = 1; shortfall < needed; shortfall += 1 + shortfall / 4) {
+    device().set_memory_limit(baseline + needed - shortfall);
+    EXPECT_THAT(decoder_->Open({size_, PixelFormat::kFloat32}),
+                Fails(StatusCode::kResourceExhausted, "MiB"));
+    EXPECT_EQ(device().allocated_bytes(), baseline);
+  }
+  device().set_memory_limit(baseline + needed);
+  EXPECT_EQ(Decode(*Open(), Clip(4, 2)).size(), 2);
+}
+
+VAESTREAM_ON_ALL_TARGETS(DecoderTest);
+VAESTREAM_ON_INT8_TARGETS(DecoderTest);
+VAESTREAM_ON_TARGETS(CpuWinograd, DecoderTest, {Target{SetId::kCpu, DType::kFp32, false, true}});
+
+}  // namespace
+}  // namespace vaestream

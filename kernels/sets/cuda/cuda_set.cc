@@ -1,0 +1,98 @@
+#include "kernels/sets/cuda/cuda_set.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "kernels/sets/composed/composed_set.h"
+#include "kernels/sets/cuda/cudnn_conv.h"
+#include "kernels/sets/cuda/launch.h"
+#include "kernels/sets/cuda/libraries.h"
+
+namespace vaestream::cuda {
+namespace {
+
+absl::StatusOr<CublasHandle> OpenCublas(cudaStream_t stream) {
+  const auto check = [](cublasStatus_t status) { return ToStatus(status, "starting cuBLAS"); };
+  cublasHandle_t raw = nullptr;
+  RETURN_IF_ERROR(check(Api().cublas_create(&raw)));
+  CublasHandle handle(raw);
+  RETURN_IF_ERROR(check(Api().cublas_set_stream(raw, stream)));
+  RETURN_IF_ERROR(
+      check(Api().cublas_set_math_mode(raw, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
+  return handle;
+}
+
+class CudaPrimitives final : public Primitives {
+ public:
+  CudaPrimitives(cudaStream_t stream, DType dtype, std::unique_ptr<CudnnConvs> convs,
+                 CublasHandle cublas)
+      : stream_(stream), dtype_(dtype), convs_(std::move(convs)), cublas_(std::move(cublas)) {}
+
+  // bf16 has no precision to spare for Winograd's rounding.
+  bool Takes(Form form) const override {
+    return form == Form::kPlain || (TileFrames(form) > 0 && dtype_ == DType::kFp16);
+  }
+
+  absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
+                                                      std::span<const float> filter) override {
+    return convs_->Make(spec, filter);
+  }
+
+  absl::Status Gather(const GatherArgs& args) override {
+    return ToStatus(args.factor == 1 ? LaunchCatPad(args, stream_) : LaunchUpsample(args, stream_),
+                    "gathering frames");
+  }
+
+  absl::Status Epilogue(const EpilogueArgs& args) override {
+    return ToStatus(LaunchNormSilu(args, dtype_, stream_), "launching the norm");
+  }
+
+  absl::Status Spread(const SpreadArgs& args) override {
+    return ToStatus(LaunchSpread(args, dtype_, stream_), "spreading frames");
+  }
+
+  absl::Status Mix(const MixArgs& args) override {
+    return ToStatus(LaunchMix(args, stream_), "mixing frames");
+  }
+
+  absl::Status ToPixels(const PixelArgs& args) override {
+    return ToStatus(LaunchToPixels(args, dtype_, stream_), "converting pixels");
+  }
+
+  absl::Status MatMul(const MatMulArgs& args) override {
+    constexpr cudaDataType kTypes[] = {CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF};
+    const cudaDataType type = kTypes[static_cast<int>(dtype_)];
+    const float zero = 0;
+    // cuBLAS is column-major, so this computes the transpose, b^T a^T.
+    return ToStatus(
+        Api().gemm(cublas_.get(), args.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
+                   args.n, args.m, args.k, &args.scale, args.b, type, args.b_pitch, args.a, type,
+                   args.a_pitch, &zero, args.c, args.c_is_fp32 ? CUDA_R_32F : type, args.c_pitch,
+                   CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        "multiplying matrices");
+  }
+
+  absl::Status Softmax(const SoftmaxArgs& args) override {
+    return ToStatus(LaunchSoftmax(args, dtype_, stream_), "launching the softmax");
+  }
+
+ private:
+  cudaStream_t stream_;
+  const DType dtype_;
+  const std::unique_ptr<CudnnConvs> convs_;
+  const CublasHandle cublas_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<OperatorSet>> OpenCudaSet(const std::shared_ptr<CudaDevice>& device,
+                                                         DType dtype) {
+  RETURN_IF_ERROR(LoadLibraries());
+  ASSIGN_OR_RETURN(auto convs, CudnnConvs::Create(*device, dtype));
+  ASSIGN_OR_RETURN(CublasHandle cublas, OpenCublas(device->stream()));
+  return MakeComposedSet("cuda", dtype, device,
+                         std::make_unique<CudaPrimitives>(device->stream(), dtype, std::move(convs),
+                                                          std::move(cublas)));
+}
+
+}  // namespace vaestream::cuda

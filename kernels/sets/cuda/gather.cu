@@ -1,0 +1,64 @@
+// Causal cat/pad and nearest upsampling. Both only move 16-byte words, so they serve every dtype.
+#include "kernels/sets/cuda/launch.h"
+
+namespace vaestream::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWordsEach = 4;  // Loads that a thread has in flight.
+
+// Grid: (stretches of a frame, frames).
+__global__ void __launch_bounds__(kThreads)
+    CatPad(const __grid_constant__ GatherArgs args, int64_t frame_words) {
+  const auto* in = static_cast<const uint4*>(args.in[blockIdx.y]);
+  uint4* out = static_cast<uint4*>(args.out) + blockIdx.y * frame_words;
+  const int64_t first = int64_t{blockIdx.x} * kThreads * kWordsEach + threadIdx.x;
+  uint4 words[kWordsEach] = {};
+#pragma unroll
+  for (int i = 0; i < kWordsEach; ++i) {
+    const int64_t word = first + int64_t{i} * kThreads;
+    if (in != nullptr && word < frame_words) words[i] = in[word];
+  }
+#pragma unroll
+  for (int i = 0; i < kWordsEach; ++i) {
+    const int64_t word = first + int64_t{i} * kThreads;
+    if (word < frame_words) out[word] = words[i];
+  }
+}
+
+// Grid: (stretches of a frame, frames). A thread reads one word and writes it factor^2 times.
+__global__ void __launch_bounds__(kThreads)
+    Upsample(const __grid_constant__ GatherArgs args, int64_t frame_words) {
+  const int64_t word = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (word >= frame_words) return;
+  const uint4 value = static_cast<const uint4*>(args.in[blockIdx.y])[word];
+  const int64_t pixel_words = args.pixel_bytes / sizeof(uint4);
+  const auto pixel = static_cast<int>(word / pixel_words);
+  const int64_t row_words = pixel_words * args.extent.width * args.factor;
+  const int64_t row = int64_t{blockIdx.y} * args.extent.height + pixel / args.extent.width;
+  uint4* out = static_cast<uint4*>(args.out) + row * args.factor * row_words +
+               pixel % args.extent.width * pixel_words * args.factor + word % pixel_words;
+  for (int dy = 0; dy < args.factor; ++dy) {
+    for (int dx = 0; dx < args.factor; ++dx) out[dy * row_words + dx * pixel_words] = value;
+  }
+}
+
+int64_t FrameWords(const GatherArgs& args) {
+  return args.extent.pixels() * args.pixel_bytes / static_cast<int>(sizeof(uint4));
+}
+
+}  // namespace
+
+cudaError_t LaunchCatPad(const GatherArgs& args, cudaStream_t stream) {
+  const dim3 grid(CeilDiv(FrameWords(args), int64_t{kThreads} * kWordsEach), args.frames);
+  CatPad<<<grid, kThreads, 0, stream>>>(args, FrameWords(args));
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchUpsample(const GatherArgs& args, cudaStream_t stream) {
+  const dim3 grid(CeilDiv<int64_t>(FrameWords(args), kThreads), args.frames);
+  Upsample<<<grid, kThreads, 0, stream>>>(args, FrameWords(args));
+  return cudaGetLastError();
+}
+
+}  // namespace vaestream::cuda

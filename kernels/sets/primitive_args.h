@@ -1,0 +1,120 @@
+// Arguments of the primitives in primitives.h. Plain enough to pass to a GPU kernel by value.
+#ifndef VAESTREAM_KERNELS_SETS_PRIMITIVE_ARGS_H_
+#define VAESTREAM_KERNELS_SETS_PRIMITIVE_ARGS_H_
+
+#include <cstdint>
+
+#include "kernels/device/frames.h"
+
+namespace vaestream {
+
+// Lays paged frames end to end, each enlarged `factor` times. A null frame becomes zeros, which is
+// the causal padding; that needs `factor` to be 1.
+struct GatherArgs {
+  const void* in[kMaxFrames] = {};
+  void* out = nullptr;
+  int frames = 0;
+  Extent extent;
+  int pixel_bytes = 0;  // A multiple of 16.
+  int factor = 1;
+  bool widens = false;  // The pages hold 8-bit levels, which become numbers.
+};
+
+// Output channel c of phase p, counted over [frame, dy, dx], is input channel
+// (c * phases + p) / repeats, or zero if there is none.
+struct SpreadArgs {
+  const void* in[kMaxFrames] = {};
+  void* out[kMaxFrames] = {};
+  int frames = 0;
+  Extent extent;
+  int in_channels = 0;
+  int out_channels = 0;
+  int upsample = 1;
+  int time_split = 1;
+  int repeats = 1;
+};
+
+// sum = in + bias + residual; raw = sum; normed = norm(sum).
+struct EpilogueArgs {
+  struct Frame {
+    const void* in = nullptr;
+    const float* bias = nullptr;
+    const void* residual = nullptr;  // Optional, as the outputs are. May equal `raw`.
+    void* raw = nullptr;
+    void* normed = nullptr;
+  };
+  Frame frame[32];  // Enough for the small frames of many sessions.
+  int frames = 0;
+  int64_t pixels = 0;  // In each frame.
+  int channels = 0;
+  int in_pitch = 0;  // Elements from one pixel of `in` to the next.
+  const float* gamma = nullptr;
+  Norm norm = Norm::kNone;
+  float step = 0;  // If positive, `normed` is of Form::kInt8, with this step.
+};
+
+// The epilogue of all of a step's frames at once, with one of Winograd's transforms on either side:
+//   sum = before * in + bias + residual; raw = sum; normed = after * (kept, norm(sum))
+// and the last two of norm(sum) replace `kept`. A null page reads as zeros, and is not written.
+struct MixArgs {
+  static constexpr int kFrames = 4;
+  static constexpr int kPoints = kFrames + 2;
+  struct Tile {
+    const void* in[kPoints] = {};  // May be pages of `raw` or `normed`.
+    const void* residual[kFrames] = {};
+    void* raw[kFrames] = {};
+    void* normed[kPoints] = {};
+    void* kept[2] = {};
+  };
+  Tile tile[16];
+  int tiles = 0;
+  int frames = 0;  // 2 or 4.
+  int64_t pixels = 0;
+  int channels = 0;
+  const float* bias = nullptr;
+  const float* gamma = nullptr;
+  Norm norm = Norm::kNone;
+  float before[kFrames][kPoints] = {};
+  float after[kPoints][kPoints] = {};
+};
+
+// target = clamp(in + bias), as OpSpec::pixels and OpSpec::patch say.
+struct PixelArgs {
+  const void* in = nullptr;
+  const float* bias = nullptr;
+  int64_t pixels = 0;  // Of `in`, whose frames lie end to end.
+  int width = 0;
+  int channels = 0;
+  int patch = 1;
+  PixelTarget target;
+};
+
+// c[m, n] = scale * a[m, k] * b[k, n], all row-major. Pitches count elements.
+struct MatMulArgs {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  const void* a = nullptr;
+  int a_pitch = 0;
+  const void* b = nullptr;
+  int b_pitch = 0;
+  bool b_transposed = false;  // Stored as [n, k].
+  void* c = nullptr;
+  int c_pitch = 0;
+  bool c_is_fp32 = false;
+  float scale = 1;
+};
+
+// Each row of `out` is `total` times the softmax of that row of `scores`.
+struct SoftmaxArgs {
+  const float* scores = nullptr;
+  void* out = nullptr;
+  int rows = 0;
+  int columns = 0;
+  int pitch = 0;
+  float total = 1;
+};
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_KERNELS_SETS_PRIMITIVE_ARGS_H_

@@ -1,0 +1,201 @@
+#include "server/protocol/wire.h"
+
+#include <algorithm>
+#include <climits>
+#include <cmath>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "formats/array.h"
+#include "server/protocol/jpeg.h"
+
+namespace vaestream {
+namespace {
+
+// The limit on a message's bytes alone would let millions of tiny latents queue.
+constexpr uint32_t kMostLatentsInChunk = 4096;
+
+constexpr double kLowestFrameRate = 0.01;
+
+constexpr int kDefaultJpegQuality = 90;
+
+absl::StatusOr<int> FindModel(std::span<const ServedModel> models, std::string_view name) {
+  if (name.empty() && models.size() == 1) return 0;
+  const auto found = std::ranges::find(models, name, &ServedModel::name);
+  if (found != models.end()) return static_cast<int>(found - models.begin());
+  const std::string names = absl::StrJoin(
+      models, ", ", [](std::string* out, const ServedModel& model) { *out += model.name; });
+  if (name.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat("Open names no model; choose from ", names));
+  }
+  return absl::NotFoundError(
+      absl::StrCat("there is no model ", Quoted(name), "; this server has ", names));
+}
+
+absl::Status WrongChannels(std::span<const ServedModel> models, const ServedModel& model,
+                           uint32_t channels) {
+  std::string hint = "check the layout of the latents";
+  if (channels == 16) hint = "16 channels are for the Wan 2.1 VAE, which Wan 2.2 A14B also uses";
+  if (channels == 48) hint = "48 channels are for the VAE of Wan 2.2 TI2V-5B";
+  for (const ServedModel& other : models) {
+    if (other.decoder->info().latent_channels != channels) continue;
+    absl::StrAppend(&hint, "; this server's model ", other.name, " takes them");
+    break;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrFormat("the latents have %d channels, but model %s takes %d; %s", channels,
+                      model.name, model.decoder->info().latent_channels, hint));
+}
+
+absl::StatusOr<PixelFormat> ReadFormat(v1::PixelFormat format) {
+  switch (format) {
+    case v1::PIXEL_FORMAT_UNSPECIFIED:
+    case v1::PIXEL_FORMAT_RGB8:
+    case v1::PIXEL_FORMAT_JPEG:
+      return PixelFormat::kRgb8;
+    case v1::PIXEL_FORMAT_FLOAT16:
+      return PixelFormat::kFloat16;
+    case v1::PIXEL_FORMAT_FLOAT32:
+      return PixelFormat::kFloat32;
+    case v1::PIXEL_FORMAT_YUV420P:
+      return PixelFormat::kYuv420p;
+    default:
+      return absl::UnimplementedError(
+          absl::StrCat("pixel format ", static_cast<int>(format),
+                       " is unknown; use RGB8, FLOAT16, FLOAT32, YUV420P or JPEG"));
+  }
+}
+
+absl::StatusOr<int> ReadJpegQuality(const v1::Open& open) {
+  const uint32_t quality = open.jpeg_quality();
+  if (quality == 0) return kDefaultJpegQuality;
+  if (open.format() != v1::PIXEL_FORMAT_JPEG) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("jpeg_quality is ", quality,
+                     ", but the format is not JPEG; set the format, or leave it 0"));
+  }
+  if (quality > 100) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "jpeg_quality is %d; it must be from 1 to 100, or 0 for %d", quality, kDefaultJpegQuality));
+  }
+  return static_cast<int>(quality);
+}
+
+absl::StatusOr<DType> ReadDType(v1::DataType dtype) {
+  switch (dtype) {
+    case v1::DATA_TYPE_FLOAT32:
+      return DType::kFp32;
+    case v1::DATA_TYPE_FLOAT16:
+      return DType::kFp16;
+    case v1::DATA_TYPE_BFLOAT16:
+      return DType::kBf16;
+    default:
+      return absl::InvalidArgumentError(
+          "the chunk's dtype is unset or unknown; set FLOAT32, FLOAT16 or BFLOAT16");
+  }
+}
+
+}  // namespace
+
+v1::Model Describe(const ServedModel& served) {
+  const Decoder& decoder = *served.decoder;
+  const ModelInfo& info = decoder.info();
+  v1::Model model;
+  model.set_name(served.name);
+  model.set_architecture(info.architecture);
+  model.set_weights_digest(info.digest);
+  model.set_operator_set(decoder.backend().name());
+  model.set_precision(decoder.precision());
+  model.set_latent_channels(info.latent_channels);
+  model.set_spatial_stride(info.spatial_stride);
+  model.set_temporal_stride(info.temporal_stride);
+  model.set_history_latents(info.history_latents);
+  model.mutable_latents_mean()->Assign(info.statistics.mean.begin(), info.statistics.mean.end());
+  model.mutable_latents_std()->Assign(info.statistics.std.begin(), info.statistics.std.end());
+  return model;
+}
+
+absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const v1::Open& open) {
+  ASSIGN_OR_RETURN(const int index, FindModel(models, open.model()));
+  const ServedModel& model = models[index];
+  if (open.space() != v1::LATENT_SPACE_NORMALIZED && open.space() != v1::LATENT_SPACE_RAW) {
+    return absl::InvalidArgumentError(
+        "the latent space is unset or unknown: set NORMALIZED for a diffusion model's latents, or "
+        "RAW for those that a VAE's decode takes");
+  }
+  if (open.channels() != model.decoder->info().latent_channels) {
+    return WrongChannels(models, model, open.channels());
+  }
+  const double rate = open.frames_per_second();
+  if (!std::isfinite(rate) || (rate != 0 && rate < kLowestFrameRate)) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "frames_per_second is %g; it must be finite and at least %g, or 0 to reserve nothing", rate,
+        kLowestFrameRate));
+  }
+  const auto side = [](uint32_t value) {
+    return static_cast<int>(std::min<uint32_t>(value, INT_MAX));
+  };
+  OpenRequest request = {
+      .session = {.model = index,
+                  .options = {.latent = {side(open.height()), side(open.width())},
+                              .first_latent = static_cast<int64_t>(open.first_latent()),
+                              .first_wanted_latent =
+                                  static_cast<int64_t>(open.first_wanted_latent())},
+                  .frames_per_second = rate},
+      .normalized = open.space() == v1::LATENT_SPACE_NORMALIZED};
+  ASSIGN_OR_RETURN(request.session.options.format, ReadFormat(open.format()));
+  if (open.format() != v1::PIXEL_FORMAT_UNSPECIFIED) request.format = open.format();
+  ASSIGN_OR_RETURN(request.jpeg_quality, ReadJpegQuality(open));
+  RETURN_IF_ERROR(model.decoder->Check(request.session.options));
+  return request;
+}
+
+v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request) {
+  const Extent frame = request.session.options.latent.Scaled(model.decoder->info().spatial_stride);
+  v1::Opened opened;
+  opened.set_session_id(request.session.id);
+  *opened.mutable_model() = Describe(model);
+  opened.set_frame_height(frame.height);
+  opened.set_frame_width(frame.width);
+  opened.set_format(request.format);
+  opened.set_frame_bytes(request.format == v1::PIXEL_FORMAT_JPEG
+                             ? LargestJpegBytes(frame)
+                             : PixelBytes(frame, request.session.options.format));
+  return opened;
+}
+
+absl::StatusOr<std::vector<PackedLatent>> ReadChunk(const ServedModel& model,
+                                                    const OpenRequest& request, int64_t next_latent,
+                                                    size_t most_bytes, const v1::Chunk& chunk) {
+  if (chunk.data().size() > most_bytes) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "the chunk has %d bytes, and the limit is %d; send fewer latents in each, or raise the "
+        "server's --max-chunk-mib",
+        chunk.data().size(), most_bytes));
+  }
+  if (chunk.first_latent() != next_latent) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("chunk out of order: it begins at latent %d, but latent %d is next",
+                        chunk.first_latent(), next_latent));
+  }
+  if (chunk.latents() < 1 || chunk.latents() > kMostLatentsInChunk) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "a chunk must hold from 1 to %d latents, not %d", kMostLatentsInChunk, chunk.latents()));
+  }
+  if (chunk.layout() != v1::LAYOUT_CTHW && chunk.layout() != v1::LAYOUT_TCHW) {
+    return absl::InvalidArgumentError("the chunk's layout is unset or unknown; set CTHW or TCHW");
+  }
+  ASSIGN_OR_RETURN(const DType dtype, ReadDType(chunk.dtype()));
+  return PackLatents(model.decoder->info(), model.decoder->backend().dtype(),
+                     {.first_latent = next_latent,
+                      .latents = chunk.latents(),
+                      .extent = request.session.options.latent,
+                      .dtype = dtype,
+                      .channels_first = chunk.layout() == v1::LAYOUT_CTHW,
+                      .normalized = request.normalized,
+                      .data = chunk.data()});
+}
+
+}  // namespace vaestream

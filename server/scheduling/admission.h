@@ -1,0 +1,68 @@
+// Which sessions a server takes, and which give up their memory for others. Pure functions. Every
+// refusal is RESOURCE_EXHAUSTED, with the numbers.
+#ifndef VAESTREAM_SERVER_SCHEDULING_ADMISSION_H_
+#define VAESTREAM_SERVER_SCHEDULING_ADMISSION_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "decoder/graph/plan.h"
+#include "server/scheduling/step_costs.h"
+
+namespace vaestream {
+
+struct Limits {
+  // Bounds a frame's area, so either way up. None but the decoder's own if unset.
+  std::optional<Extent> frame;
+  size_t chunk_bytes = size_t{64} << 20;
+  int sessions = 512;
+  // The share of the device's time that frame rates may reserve. The rest absorbs the step of
+  // another session that is running when a real-time one becomes due.
+  double reservable = 0.9;
+  // How long a session may be idle before it is parked, and before it is ended.
+  absl::Duration park_time = absl::Seconds(30);
+  absl::Duration idle_time = absl::Minutes(10);
+};
+
+// `open` is the number of sessions besides the new one.
+absl::Status AdmitSession(const Limits& limits, Extent frame, int open);
+
+// A session that needs a step of `cost` in every `period`, when a share of the device's time is
+// `reserved` already.
+absl::Status AdmitRate(const Limits& limits, double frames_per_second, absl::Duration period,
+                       absl::Duration cost, double reserved);
+
+// An open session, as far as memory goes.
+struct Tenant {
+  Workload workload;
+  Footprint footprint;
+  bool real_time = false;  // Never parked.
+  bool resident = false;
+  bool busy = false;        // It has work on the device, or could start some.
+  bool has_output = false;  // Which its client has yet to take.
+  absl::Time last_active;
+  int64_t steps = 0;  // Whole ones, since it became resident.
+};
+
+// What `newcomer` and the resident `tenants` would hold together.
+size_t BytesWith(const Tenant& newcomer, std::span<const Tenant> tenants);
+
+// OK if `newcomer` fits in `capacity` bytes once the idle tenants are parked, and every tenant that
+// can be parked would still have room to wake.
+absl::Status AdmitMemory(const Tenant& newcomer, Extent frame, std::span<const Tenant> tenants,
+                         size_t capacity, absl::Time now);
+
+// A busy session keeps its memory for this many steps, so that rebuilding stays a small part of the
+// work when more sessions are busy than fit.
+inline constexpr int kStepsInTurn = 32;
+
+// The index of the tenant to park: the longest idle. Failing that, and only for a session that is
+// `waking`, the busy one that is furthest past its turn.
+std::optional<size_t> ChooseToPark(std::span<const Tenant> tenants, bool waking, absl::Time now);
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_SERVER_SCHEDULING_ADMISSION_H_

@@ -1,0 +1,192 @@
+#include "server/scheduling/session.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "absl/log/check.h"
+#include "decoder/runtime/decoder.h"
+
+namespace vaestream {
+namespace {
+
+// Another chunk is read while fewer latents than this wait, so the device never idles for input.
+constexpr size_t kQueuedLatents = 4;
+// Output without frames holds no buffers, so this alone bounds it when the reader stalls.
+constexpr size_t kUntakenOutputs = 64;
+// In steps: a latent that runs no layer is still uploaded.
+constexpr double kLeastWork = 0.01;
+
+}  // namespace
+
+void Session::Opened() {
+  if (state_ != State::kOpening) return;
+  state_ = State::kDecoding;
+  EndIfFinished();
+}
+
+void Session::Fail(absl::Status status) {
+  if (state_ == State::kEnded) return;
+  state_ = State::kEnded;
+  status_ = std::move(status);
+  input_closed_ = true;
+  entries_.clear();
+  running_.clear();
+  tail_.clear();
+  completed_ = started_ = 0;
+}
+
+bool Session::WantsInput() const {
+  // Latents that only rebuild state go several to a task, so more of them may wait.
+  return state_ != State::kOpening && !input_closed_ && completed_ < kUntakenOutputs &&
+         entries_.size() - started_ <
+             kQueuedLatents + std::clamp<int64_t>(unwanted(), 0, history());
+}
+
+void Session::PushChunk(int64_t first_latent, std::vector<PackedLatent> latents, absl::Time now) {
+  if (input_closed_ || latents.empty()) return;
+  const int count = static_cast<int>(latents.size());
+  const int64_t silent = std::max<int64_t>(0, first_played_ - first_latent);
+  for (int i = 0; i < count; ++i) {
+    entries_.push_back({.latent = std::make_shared<PackedLatent>(std::move(latents[i])),
+                        .arrived = now,
+                        .position = static_cast<int>(std::max<int64_t>(0, i - silent)),
+                        .begins_chunk = i == 0});
+  }
+  entries_.back().output.receipt = {first_latent, count};
+}
+
+void Session::PushReset(absl::Time now) {
+  if (input_closed_) return;
+  entries_.push_back({.arrived = now, .output = {.reset = true}});
+  first_played_ = 0;
+}
+
+void Session::CloseInput(absl::Status status) {
+  if (std::exchange(input_closed_, true)) return;
+  status_ = std::move(status);
+  EndIfFinished();
+}
+
+bool Session::CanStart() const {
+  return state_ == State::kDecoding && started_ < entries_.size() &&
+         buffers_held_ < Decoder::kStepsInFlight;
+}
+
+Session::Preview Session::Next() const {
+  const Entry& first = entries_[started_];
+  Preview next = {.arrived = first.arrived, .position = first.position};
+  if (first.output.reset) return next;
+  next.rebuilding = replayed_last_ && unwanted() <= history();
+  if (unwanted() <= 0) {
+    next.kind = position_.next == 0 ? Kind::kFirst : Kind::kStep;
+    next.latents = 1;
+    next.steps = 1;
+    return next;
+  }
+  next.kind = Kind::kReplay;
+  for (size_t i = started_; i < entries_.size() && !entries_[i].output.reset; ++i) {
+    const int64_t distance = unwanted() - next.latents;
+    if (distance == 0 || next.latents == StepBuffers::kMostLatents) break;
+    const double work = std::max(distance > history() ? 0 : replay_work_[distance], kLeastWork);
+    // A longer task would hold up real-time sessions for more than a step does.
+    if (next.latents > 0 && next.steps + work > 1) break;
+    ++next.latents;
+    next.steps += work;
+  }
+  return next;
+}
+
+Session::Task Session::Start(absl::Time now) {
+  const Preview next = Next();
+  next_buffers_ = (next_buffers_ + 1) % Decoder::kStepsInFlight;
+  ++buffers_held_;
+  Task task = {.kind = next.kind, .buffers = next_buffers_};
+  replayed_last_ = next.kind == Kind::kReplay;
+  running_.push_back(std::max(next.latents, 1));
+  if (next.kind == Kind::kReset) {
+    ++started_;
+    position_ = {};
+    tail_.clear();
+  }
+  for (int i = 0; i < next.latents; ++i) {
+    Entry& entry = entries_[started_++];
+    entry.queued = now - entry.arrived;
+    task.latents.push_back(entry.latent);
+    tail_.push_back(std::move(entry.latent));
+    if (std::ssize(tail_) > history()) tail_.pop_front();
+    ++position_.next;
+  }
+  // Buffers are reused in order. A replay can free its own early since no frames precede it.
+  entries_[started_ - 1].holds_buffers = next.kind != Kind::kReplay;
+  return task;
+}
+
+void Session::Complete(const absl::StatusOr<StepResult>& result) {
+  if (running_.empty()) return;  // Dropped by an earlier failure.
+  if (!result.ok()) {
+    entries_.resize(completed_);
+    running_.clear();
+    started_ = completed_;
+    input_closed_ = true;
+    status_ = result.status();
+    return EndIfFinished();
+  }
+  const int count = running_.front();
+  running_.pop_front();
+  for (int i = 0; i < count; ++i) {
+    Entry& entry = entries_[completed_++];
+    entry.output.step = *result;
+    entry.output.step.device_ms /= count;
+    if (entry.begins_chunk) totals_ = {.queued = entry.queued};
+    totals_.decode_ms += entry.output.step.device_ms;
+    if (entry.output.receipt) {
+      entry.output.receipt->queued = totals_.queued;
+      entry.output.receipt->decode_ms = totals_.decode_ms;
+    }
+  }
+  if (!entries_[completed_ - 1].holds_buffers) --buffers_held_;
+}
+
+void Session::Park() {
+  CHECK(running_.empty());
+  if (state_ == State::kDecoding) state_ = State::kParked;
+}
+
+bool Session::WantsWake() const {
+  return state_ == State::kParked && completed_ == 0 && !entries_.empty();
+}
+
+Session::Position Session::Wake() {
+  CHECK(WantsWake());
+  state_ = State::kDecoding;
+  // A clip that is about to end needs no rebuilding.
+  if (entries_.front().output.reset) tail_.clear();
+  position_.first_wanted = std::max(position_.first_wanted, position_.next);
+  position_.next -= std::ssize(tail_);
+  for (auto& latent : std::views::reverse(tail_)) {
+    entries_.push_front({.latent = std::move(latent), .arrived = entries_.front().arrived});
+  }
+  tail_.clear();
+  return position_;
+}
+
+std::optional<Output> Session::Front() const {
+  if (completed_ == 0) return std::nullopt;
+  return entries_.front().output;
+}
+
+void Session::Pop() {
+  if (completed_ == 0) return;  // Dropped by a failure since Front.
+  buffers_held_ -= entries_.front().holds_buffers;
+  entries_.pop_front();
+  --completed_;
+  --started_;
+  EndIfFinished();
+}
+
+void Session::EndIfFinished() {
+  if (state_ != State::kOpening && input_closed_ && entries_.empty()) state_ = State::kEnded;
+}
+
+}  // namespace vaestream
