@@ -184,7 +184,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "architecture", "weights_digest", "operator_set", "precision", "latent_channels", "spatial_stride", "temporal_stride", "history_latents", "latents_mean", "latents_std")
+    __slots__ = ("name", "architecture", "weights_digest", "operator_set", "precision", "latent_channels", "spatial_stride", "temporal_stride", "history_latents", "latents_mean", "latents_std", "lookahead_latents")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARCHITECTURE_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_DIGEST_FIELD_NUMBER: _ClassVar[int]
@@ -196,6 +196,7 @@ class Model(_message.Message):
     HISTORY_LATENTS_FIELD_NUMBER: _ClassVar[int]
     LATENTS_MEAN_FIELD_NUMBER: _ClassVar[int]
     LATENTS_STD_FIELD_NUMBER: _ClassVar[int]
+    LOOKAHEAD_LATENTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     architecture: str
     weights_digest: str
@@ -207,4 +208,5 @@ class Model(_message.Message):
     history_latents: int
     latents_mean: _containers.RepeatedScalarFieldContainer[float]
     latents_std: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, name: _Optional[str] = ..., architecture: _Optional[str] = ..., weights_digest: _Optional[str] = ..., operator_set: _Optional[str] = ..., precision: _Optional[str] = ..., latent_channels: _Optional[int] = ..., spatial_stride: _Optional[int] = ..., temporal_stride: _Optional[int] = ..., history_latents: _Optional[int] = ..., latents_mean: _Optional[_Iterable[float]] = ..., latents_std: _Optional[_Iterable[float]] = ...) -> None: ...
+    lookahead_latents: int
+    def __init__(self, name: _Optional[str] = ..., architecture: _Optional[str] = ..., weights_digest: _Optional[str] = ..., operator_set: _Optional[str] = ..., precision: _Optional[str] = ..., latent_channels: _Optional[int] = ..., spatial_stride: _Optional[int] = ..., temporal_stride: _Optional[int] = ..., history_latents: _Optional[int] = ..., latents_mean: _Optional[_Iterable[float]] = ..., latents_std: _Optional[_Iterable[float]] = ..., lookahead_latents: _Optional[int] = ...) -> None: ...
