@@ -7,7 +7,7 @@ import pytest
 from manifests import OVERLAYS, find, render
 from processes import free_address, run, running, wait_for
 
-# docs/kubernetes.md lists these as not validated in CI.
+# docs/verified.md lists these as not validated in CI.
 CUSTOM_KINDS = {
     *("Gateway", "GRPCRoute", "BackendTLSPolicy", "BackendTrafficPolicy", "ClientTrafficPolicy"),
     *("ScaledObject", "PodMonitor", "PrometheusRule"),
