@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every shell example of docs/command-line.md, and the README's that read latents, on a tiny
-# clip and the demo model.
+# clip and the demo model. Then checks the links of every page.
 set -euo pipefail
 
 media=$(dirname "$(readlink -f "$1")")
@@ -17,7 +17,8 @@ cp "$saved/same/comfy.latent" ComfyUI_00001_.latent
 cp "$saved/several.pt" run.pt
 mkdir Wan2.1-T2V-1.3B-Diffusers
 ln -s "$root/tests/demo/model" Wan2.1-T2V-1.3B-Diffusers/vae
-ln -s . Wan-AI
+mkdir -p tests/demo
+ln -s "$root/tests/demo/model" "$PWD/latents.npy" tests/demo
 
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 mkfifo ready
@@ -34,10 +35,11 @@ sed -n '/^```sh$/,/^```$/ { /^```/!p }' "$root/docs/command-line.md" | sed -E "
     s/--seconds [0-9]+/--seconds 0.1/
   }" >examples.sh
 bash -euxo pipefail examples.sh
-mkdir readme
-grep '^bazel-bin/vaestream .*latents.npy' "$root/README.md" | sed 's,^bazel-bin/,,; s,-o ,-o readme/,' |
-  bash -euxo pipefail
+grep '^bazel-bin/vaestream .*latents.npy' "$root/README.md" | sed 's,^bazel-bin/,,' | bash -euxo pipefail
 
-for output in readme/clip.mp4 clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg; do
+for output in demo.mp4 clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg; do
   [[ -s $output ]] || { echo "FAILED: no example wrote $output" >&2 && exit 1; }
 done
+
+# A page may link to any file, so links are followed in the checkout that the pages come from.
+"$root/tests/check_links.sh" "$(dirname "$(readlink -f "$root/README.md")")"
