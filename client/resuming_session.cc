@@ -34,7 +34,8 @@ bool IsBreak(const absl::Status& status) {
          absl::IsCancelled(status);
 }
 
-// Whether a balancer lost its replica before that could answer, as when a drain is beginning.
+// Whether a balancer lost its replica before that could answer, as when a drain is beginning. gRPC
+// gives an HTTP status only in the text of its message.
 bool IsCutByBalancer(const absl::Status& status) {
   return absl::IsCancelled(status) || absl::StrContains(status.message(), "status: 502");
 }
@@ -102,6 +103,7 @@ absl::Status ResumingSession::Reset() { return Append({}); }
 
 absl::Status ResumingSession::Finish() {
   const absl::MutexLock lock(mutex_);
+  CountIdlingAsProgress();
   finishing_ = true;
   const auto ended = [&] { return result_.has_value(); };
   mutex_.Await(absl::Condition(&ended));
@@ -122,8 +124,16 @@ absl::Status ResumingSession::Append(Journal::Entry entry) {
   if (result_) {
     return result_->ok() ? absl::FailedPreconditionError("the session has finished") : *result_;
   }
+  CountIdlingAsProgress();
   journal_->Append(std::move(entry));
   return absl::OkStatus();
+}
+
+// Called where a stream's idling may end: before it gets work, and when it breaks. Once the caller
+// has finished, the stream owes a flush and so is not idle.
+void ResumingSession::CountIdlingAsProgress() {
+  const bool idle = session_ != nullptr && !finishing_ && journal_->caught_up();
+  if (idle && absl::Now() - attached_at_ >= kSteadyTime) progressed_ = true;
 }
 
 void ResumingSession::Fail(const absl::Status& status) {
@@ -173,8 +183,9 @@ absl::Status ResumingSession::Attach(const std::function<absl::Status()>& interr
       if (resuming) journal_->Rewind(open);
     }
     auto session = Session::Open(replicas_->Connect(replica), open, callbacks, interrupt, &tried);
-    if (!session.ok()) {
-      RETURN_IF_ERROR(interrupt());
+    if (const absl::Status stop = session.ok() ? absl::OkStatus() : interrupt(); !stop.ok()) {
+      refusals_.try_emplace(replica.address, session.status());  // An earlier reason says more.
+      return stop;
     }
     const absl::Status status =
         session.ok() ? Compare(replica.address, (*session)->opened()) : session.status();
@@ -197,9 +208,11 @@ absl::Status ResumingSession::Attach(const std::function<absl::Status()>& interr
       if (!options_.model) options_.model = opened_.model();
       journal_.emplace(open_, opened_.model());
     }
+    journal_->Deepen((*session)->opened().model());
     refusals_.erase(replica.address);
     session_ = *std::move(session);
     address_ = replica.address;
+    attached_at_ = absl::Now();
     break;
   }
   return absl::OkStatus();
@@ -229,18 +242,17 @@ absl::Status ResumingSession::Compare(const std::string& address, const v1::Open
 
 absl::Status ResumingSession::Drive() {
   while (true) {
-    const absl::Time began = absl::Now();
-    const absl::Status status = Feed();
+    absl::Status status = Feed();
     {
       const absl::MutexLock lock(mutex_);
       RETURN_IF_ERROR(failure_);
       if (status.ok() && finishing_ && journal_->unacknowledged() == 0) return absl::OkStatus();
-      if (status.ok()) return From(address_, absl::InternalError("it ended the stream early"));
+      status.Update(
+          absl::InternalError("the server broke the protocol: it ended the stream early"));
       if (!IsBreak(status) || options_.resume_time <= absl::ZeroDuration()) {
         return From(address_, status);
       }
-      const bool steady = journal_->caught_up() && absl::Now() - began >= kSteadyTime;
-      if (std::exchange(progressed_, false) || steady) {
+      if (std::exchange(progressed_, false)) {
         deadline_ = absl::Now() + options_.resume_time;
         backoff_ = absl::ZeroDuration();
         refusals_.clear();
@@ -274,6 +286,7 @@ absl::Status ResumingSession::Feed() {
   }
   const absl::Status status = session->Finish();
   const absl::MutexLock lock(mutex_);
+  CountIdlingAsProgress();
   session_ = nullptr;
   return status;
 }
@@ -288,7 +301,8 @@ absl::Status ResumingSession::Resume(const absl::Status& cause) {
   };
   const auto interrupt = [&] {
     const absl::MutexLock lock(mutex_);
-    return failure_.ok() && absl::Now() >= deadline_ ? absl::DeadlineExceededError("") : failure_;
+    if (!failure_.ok() || absl::Now() < deadline_) return failure_;
+    return absl::DeadlineExceededError("no answer in the time that was left");
   };
   const std::string lost = address();
   absl::BitGen random;

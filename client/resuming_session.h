@@ -6,6 +6,7 @@
 // Use it as a Session. It keeps the latents that later frames depend on, and when its server is
 // lost, drains or fails, it replays them to any replica with the same weights, whatever the caller
 // is doing. Each frame and acknowledgement reaches the callbacks once, in order, one at a time.
+// docs/clients.md has the rules, and tests/resume/scenarios.toml holds both clients to them.
 //
 // Other errors, such as bad input or one from `on_frame`, end it. Those from a server keep their
 // code, and all but INVALID_ARGUMENT gain the server's address.
@@ -78,6 +79,7 @@ class ResumingSession {
                   ResumeOptions options);
 
   absl::Status Append(Journal::Entry entry);
+  void CountIdlingAsProgress() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(const absl::Status& status);
   void Warn(const std::string& text) const;
 
@@ -110,6 +112,7 @@ class ResumingSession {
   std::optional<Journal> journal_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<Session> session_ ABSL_GUARDED_BY(mutex_);
   std::string address_ ABSL_GUARDED_BY(mutex_);
+  absl::Time attached_at_ ABSL_GUARDED_BY(mutex_);  // When `session_` was accepted.
   bool stream_ended_ ABSL_GUARDED_BY(mutex_) = false;
   bool progressed_ ABSL_GUARDED_BY(mutex_) = true;  // Since the last break.
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "client/internal/frame_index.h"
 #include "vaestream/v1/decoder.grpc.pb.h"
 
 namespace vaestream::client {
@@ -163,11 +164,23 @@ absl::Status Session::Conclude() {
   absl::Status& result = result_.emplace(failure_);
   result.Update(from_server);
   if (!is_open_) result.Update(ProtocolError("it ended the stream without Opened"));
-  if (!frame_.empty()) result.Update(ProtocolError("it ended within frame ", *next_frame_));
+  result.Update(CheckClipIsWhole());
   if (!pending_.empty()) {
     result.Update(ProtocolError("it ended with ", pending_.size(), " unacknowledged message(s)"));
   }
   return result;
+}
+
+absl::Status Session::CheckClipIsWhole() const {
+  if (!frame_.empty()) return ProtocolError("it ended within frame ", *next_frame_);
+  const uint64_t stride = opened_.model().temporal_stride();
+  if (stride == 0) return absl::OkStatus();  // The server has not said how many frames are due.
+  const uint64_t frames =
+      next_frame_.value_or(internal::FirstFrameOf(open_.first_wanted_latent(), stride));
+  const uint64_t due = internal::FirstFrameOf(acknowledged_latents_, stride);
+  if (frames >= due) return absl::OkStatus();
+  return ProtocolError("it ended the clip after ", frames, " frames, and its ",
+                       acknowledged_latents_, " latents give ", due);
 }
 
 void Session::Read() {
@@ -198,11 +211,12 @@ absl::Status Session::Handle(const v1::DecodeResponse& response) {
   } else if (response.has_chunk_done()) {
     const v1::ChunkDone& done = response.chunk_done();
     RETURN_IF_ERROR(Acknowledge({done.first_latent(), done.latents()}));
+    acknowledged_latents_ = done.first_latent() + done.latents();
     if (callbacks_.on_chunk_done) callbacks_.on_chunk_done(done);
   } else if (response.has_reset_done()) {
     RETURN_IF_ERROR(Acknowledge({}));
-    if (!frame_.empty()) return ProtocolError("it reset the clip within frame ", *next_frame_);
-    next_frame_ = 0;
+    RETURN_IF_ERROR(CheckClipIsWhole());
+    next_frame_ = acknowledged_latents_ = 0;
     if (callbacks_.on_reset_done) callbacks_.on_reset_done();
   } else if (response.has_ending()) {
     HalfClose();  // Or a balancer might lose the error that follows.

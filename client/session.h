@@ -48,8 +48,9 @@ struct Frame {
 struct Callbacks {
   // An error cancels the stream, and is what Finish returns.
   std::function<absl::Status(const Frame&)> on_frame;
+  // If the model's frames lag (Model.lookahead_latents), some of the chunk's come after this.
   std::function<void(const v1::ChunkDone&)> on_chunk_done;
-  // Later frames belong to the new clip.
+  // The old clip's frames have all come, and later ones belong to the new clip.
   std::function<void()> on_reset_done;
   // The stream is over, for whatever reason, and Finish will not wait. It is the last to run.
   std::function<void()> on_end;
@@ -79,12 +80,14 @@ class Session {
   // the stream is dead, delivers the frames that had arrived and returns what Finish would.
   absl::Status Send(v1::DataType dtype, v1::Layout layout, std::string_view data);
 
-  // Starts a new clip after the latents sent so far. Frame indices begin again at 0.
+  // Ends the clip after the latents sent so far, which flushes any frames that lag, and starts a
+  // new one. Frame indices begin again at 0.
   absl::Status Reset();
 
-  // Half-closes, waits until every frame is delivered, and returns the stream's final status: OK
-  // only if each chunk was acknowledged, INTERNAL if the server broke the protocol. No callback
-  // runs afterwards. Calling it again gives the same result.
+  // Half-closes, which flushes any frames that lag, waits until every frame is delivered, and
+  // returns the stream's final status: OK only if each chunk was acknowledged and the clip is
+  // whole, INTERNAL if the server broke the protocol. No callback runs afterwards. Calling it again
+  // gives the same result.
   absl::Status Finish();
 
   // Abandons the stream without waiting: blocked and later calls return CANCELLED, unless it had
@@ -105,6 +108,8 @@ class Session {
   void HalfClose();
   void Fail(const absl::Status& status);
   absl::Status Conclude();
+  // Call it where a clip ends, on the reader thread or once that is joined.
+  absl::Status CheckClipIsWhole() const;
 
   // These run on the reader thread.
   void Read();
@@ -128,6 +133,7 @@ class Session {
   bool is_open_ = false;
   std::optional<uint64_t> next_frame_;  // Unset at first if the session starts in mid-clip.
   std::string frame_;                   // The parts so far.
+  uint64_t acknowledged_latents_ = 0;   // Counted from the start of the clip.
 
   absl::Notification answered_;  // Opened has come, or never will.
   absl::Mutex write_mutex_;      // The reader may half-close.

@@ -107,6 +107,33 @@ TEST_F(SessionTest, NumbersChunksAndAssemblesFramesAcrossAReset) {
   EXPECT_THAT(Send(*session), Fails(StatusCode::kFailedPrecondition, "finished"));
 }
 
+TEST_F(SessionTest, FramesMayLagButMustBeFlushed) {
+  std::atomic<bool> flushes = true;
+  const FakeServer server([&](Stream& stream) {
+    Hear(stream);
+    Say(stream, "opened {frame_bytes: 1 model {temporal_stride: 2 lookahead_latents: 1}}");
+    AwaitEnd(stream);
+    for (const char* text :
+         {"chunk_done {latents: 1}", "frame_part {data: 'a'}", "reset_done {}",
+          "frame_part {data: 'b'}", "frame_part {frame: 1 data: 'c'}", "chunk_done {latents: 2}"}) {
+      Say(stream, text);
+    }
+    if (flushes) Say(stream, "frame_part {frame: 2 data: 'd'}");
+    return grpc::Status::OK;
+  });
+  const auto decode = [&] {
+    const auto session = Open(server).value();
+    EXPECT_THAT(Send(*session), IsOk());
+    EXPECT_THAT(session->Reset(), IsOk());
+    EXPECT_THAT(Send(*session, 8), IsOk());
+    return session->Finish();
+  };
+  EXPECT_THAT(decode(), IsOk());
+  EXPECT_THAT(events_, ElementsAre("done 0", "0:a", "0:b", "1:c", "done 0", "2:d"));
+  flushes = false;
+  EXPECT_THAT(decode(), Fails(StatusCode::kInternal, "after 2 frames", "2 latents give 3"));
+}
+
 TEST_F(SessionTest, OpenFailsUnlessTheServerOpens) {
   const FakeServer refusing([](Stream&) { return grpc::Status(grpc::NOT_FOUND, "no model"); });
   EXPECT_THAT(Open(refusing), Fails(StatusCode::kNotFound, "no model"));

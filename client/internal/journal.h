@@ -1,5 +1,8 @@
-// What a ResumingSession needs to continue elsewhere: the acknowledged chunks that later frames
-// still depend on (the tail), then everything unacknowledged. Not thread-safe.
+// What a ResumingSession needs to continue elsewhere: the acknowledged chunks that undelivered
+// frames still depend on (the tail), then everything unacknowledged. Not thread-safe.
+//
+// The tail is measured back from the next frame to deliver, not from the last acknowledgement, so
+// it also holds the latents whose frames lag.
 #ifndef VAESTREAM_CLIENT_INTERNAL_JOURNAL_H_
 #define VAESTREAM_CLIENT_INTERNAL_JOURNAL_H_
 
@@ -10,6 +13,7 @@
 #include <string>
 #include <utility>
 
+#include "client/internal/frame_index.h"
 #include "vaestream/v1/decoder.pb.h"
 
 namespace vaestream::client::internal {
@@ -31,8 +35,9 @@ class Journal {
         first_latent_(open.first_latent()),
         next_frame_(FirstFrameOf(open.first_wanted_latent(), stride_)) {}
 
-  static uint64_t FirstFrameOf(uint64_t latent, uint64_t stride) {
-    return latent == 0 ? 0 : 1 + (latent - 1) * stride;
+  // From now on, keeps a tail that is deep enough for a replica that serves `model` too.
+  void Deepen(const v1::Model& model) {
+    history_ = std::max<uint64_t>(history_, model.history_latents());
   }
 
   size_t unacknowledged() const { return entries_.size() - tail_; }
@@ -86,9 +91,10 @@ class Journal {
   }
 
  private:
-  // The latent that gives the next frame.
-  uint64_t WantedLatent() const { return (next_frame_ + stride_ - 1) / stride_; }
+  uint64_t WantedLatent() const { return LatentOf(next_frame_, stride_); }
 
+  // Whether the caller has all the frames of the acknowledged latents. If frames lag, it takes a
+  // flush to make this true.
   bool TailIsDelivered() const {
     uint64_t end = first_latent_;
     for (size_t i = 0; i < tail_; ++i) end += entries_[i]->latents;
@@ -104,7 +110,7 @@ class Journal {
   }
 
   const uint64_t stride_;
-  const uint64_t history_;
+  uint64_t history_;
   std::deque<std::shared_ptr<const Entry>> entries_;
   uint64_t first_latent_;  // Of the first entry.
   uint64_t next_frame_;    // To deliver, in the first entry's clip.

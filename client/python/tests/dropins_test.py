@@ -11,6 +11,7 @@ import torch
 import compare
 import vaestream
 import wan
+from listening import listening
 from support import BINARY, DEMO, ROOT, seeded, serve
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
@@ -77,6 +78,13 @@ def test_self_forcing_keeps_its_cache_until_it_is_cleared(server, clips):
             assert [block.shape[1] for block in blocks] == [9, 12]
             assert_close(torch.cat(blocks, dim=1), expected[[i]])
             clear()
+
+
+def test_self_forcing_has_no_cache_if_frames_lag():
+    with listening(None, [vaestream.Model(name="late", lookahead_latents=2)]) as address:
+        vae = vaestream.RemoteSelfForcingVAE(address)
+        with pytest.raises(vaestream.FailedPreconditionError, match="late lag by 2 latents"):
+            vae.decode_to_pixel(torch.zeros(1, 3, 16, 2, 3), use_cache=True)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from relay import listening
+from listening import listening
 from vaestream import _messages as wire
 
 MODEL = wire.Model(

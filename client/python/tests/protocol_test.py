@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 import vaestream
-from relay import listening
+from listening import listening
 from support import PROGRAMS, ROOT, open_stream, run
 from vaestream import _messages as wire
 

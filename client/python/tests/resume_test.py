@@ -1,4 +1,5 @@
-import itertools
+"""Resuming on real servers. tests/resume/scenarios.toml has the rules, case by case."""
+
 import os
 import random
 import signal
@@ -10,9 +11,8 @@ import numpy as np
 import pytest
 
 import vaestream
-from relay import relay
-from support import ROOT, assert_clips, blocking, cpp_frames, open_stream, seeded, serve, wait_for
-from vaestream import _messages as wire
+from listening import listening
+from support import ROOT, assert_clips, cpp_frames, open_stream, seeded, serve, wait_for
 
 COUNT = 60  # Past the depth of history.
 LATENTS = seeded(COUNT)
@@ -21,11 +21,6 @@ LATENTS = seeded(COUNT)
 @pytest.fixture(scope="module")
 def expected(server, tmp_path_factory):
     return cpp_frames(server, LATENTS, tmp_path_factory.mktemp("resume"))
-
-
-def send_all(stream):
-    stream.send(LATENTS)
-    return []
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["SIGKILL", "SIGTERM"])
@@ -45,126 +40,13 @@ def test_a_lost_server_changes_no_byte(server, client, expected, caplog, how, se
     assert f"resuming on {server.address} at frame" in caplog.text
 
 
-def in_halves(responses):
-    for response in responses:
-        if data := response.frame_part.data:
-            half = len(data) // 2
-            for at in (0, half):
-                response.frame_part.offset, response.frame_part.data = at, data[at : at + half]
-                yield response
-        else:
-            yield response
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_breaks_at_any_message_change_no_byte(server, client, expected, monkeypatch, seed):
-    monkeypatch.setattr("vaestream._session._LONGEST_BACKOFF", 0.01)
-    rng, cuts = random.Random(seed), random.Random(seed)
-    counts = rng.sample([1, 2, 3, COUNT], 4)
-    calls = itertools.count()
-
-    def cut(_, responses):
-        # The first few calls get Opened, and then end anywhere: in a frame, a replay or a reset.
-        length = 1 + cuts.randrange(cuts.choice([3, 15, 300])) if next(calls) < 8 else None
-        return itertools.islice(in_halves(responses), length)
-
-    def steps(stream):
-        for count in counts:
-            for chunk in np.array_split(LATENTS[:, :count], min(count, 5), axis=1):
-                stream.send(chunk)
-                yield rng.choice([0, 3, 100])
-            stream.reset()
-
-    with relay(server, cut) as address:
-        assert_clips(client(address, steps), *(expected[: 4 * count - 3] for count in counts))
-    assert next(calls) > 3
-
-
-def with_model(**changes):
-    def tamper(_, responses):
-        first = next(responses)
-        first.opened.model.MergeFrom(wire.Model(**changes))
-        yield first
-        yield from responses
-
-    return tamper
-
-
-def test_the_tail_is_as_deep_as_the_server_says(server, expected):
-    depth = vaestream.Replicas(server.address).model().history_latents + 5
-    openings = []
-
-    def tamper(opening, responses):
-        openings.append(opening)
-        responses = with_model(history_latents=depth)(opening, responses)
-        # Opened, latent 0's frame and answer, and then four frames and an answer for each latent.
-        return itertools.islice(responses, 3 + 5 * 54 if len(openings) == 1 else None)
-
-    with relay(server, tamper) as address, open_stream(address) as stream:
-        stream.send(LATENTS)
-        assert_clips(list(stream.frames()), expected)
-    assert (openings[1].first_latent, openings[1].first_wanted_latent) == (55 - depth, 55)
-
-
-def lose_first(others, **options):
-    def steps(stream):
-        stream.send(LATENTS[:, :3])
-        yield 0
-        doomed.process.kill()
-        stream.send(LATENTS[:, 3:])
-
-    with serve() as doomed:
-        return blocking([doomed.address, *others], steps, **options)
-
-
-def test_other_weights_are_passed_over_or_named(server, expected):
-    digest = vaestream.Replicas(server.address).model().weights_digest
-    with relay(server, with_model(weights_digest="sha256:other")) as other:
-        assert_clips(lose_first([other, server.address]), expected)
-        with pytest.raises(vaestream.FailedPreconditionError, match=f"sha256:other.*{digest}"):
-            lose_first([other], resume_seconds=1.5)
-
-
-def test_another_operator_set_is_used_with_a_warning(server, expected, caplog):
-    with relay(server, with_model(operator_set="sm90")) as other:
-        assert_clips(lose_first([other]), expected)
-    assert "runs sm90 in fp32, and the clip began with cpu in fp32" in caplog.text
-
-
-def test_resuming_gives_up_or_is_off(server):
-    with pytest.raises(vaestream.UnavailableError, match=r"no replica took over within 0\.3 s: "):
-        lose_first([], resume_seconds=0.3)
-    with pytest.raises(vaestream.UnavailableError, match=r"^server 127\.0\.0\.1"):
-        lose_first([server.address], resume_seconds=0)
-
-
-def test_a_silent_server_is_given_up(server, monkeypatch):
+def test_a_silent_server_is_given_up(monkeypatch):
     monkeypatch.setattr("vaestream._session._OPEN_SECONDS", 0.3)
     with (
-        relay(
-            server, lambda _, responses: (r for r in responses if not r.HasField("opened"))
-        ) as silent,
+        listening(lambda requests, _: iter(list(requests))) as silent,
         pytest.raises(vaestream.UnavailableError, match=r"no answer within 0\.3 s"),
     ):
         open_stream(silent).__enter__()
-
-
-@pytest.mark.parametrize(
-    ("dropped", "text"),
-    [
-        (1, "bytes 576 to 1152 of frame 0, after 0"),
-        (2, "bytes 0 to 576 of frame 1, after 576 of frame 0"),
-        (3, "acknowledged latent 1 out of turn"),
-        (range(4, 6), "frame 2 in place of 1"),
-    ],
-)
-def test_a_lost_message_is_an_error_and_never_a_wrong_frame(server, client, dropped, text):
-    def drop(_, responses):
-        gone = np.atleast_1d(dropped)
-        return (each for i, each in enumerate(in_halves(responses)) if i not in gone)
-
-    with relay(server, drop) as address, pytest.raises(vaestream.InternalError, match=text):
-        client(address, send_all, resume_seconds=0)
 
 
 @contextmanager

@@ -96,24 +96,42 @@ class Assembler:
             self._shape = (height * 3 // 2, width)
         elif opened.format == wire.PIXEL_FORMAT_JPEG:
             self._shape = (-1,)
+        self._size_varies = opened.format == wire.PIXEL_FORMAT_JPEG
         self._bytes = np.empty(0, np.uint8)
-        self._frame = 0
+        self._frame: int | None = None  # The one that is due. A call may begin in mid-clip.
         self._filled = 0
+
+    def end_clip(self) -> None:
+        if self._filled:
+            raise protocol_error(f"it ended within frame {self._frame}")
+        self._frame = 0
 
     def add(self, part: wire.FramePart) -> NDArray[Any] | None:
         """The frame, if this part completes it."""
+        if self._frame is None:
+            self._frame = part.frame
+        if (part.frame, part.offset) != (self._frame, self._filled):
+            raise protocol_error(
+                f"it sent frame {part.frame} at offset {part.offset} in place of frame "
+                f"{self._frame} at offset {self._filled}"
+            )
         if not self._filled:
-            size = part.frame_bytes or self._most_bytes
-            self._frame, self._bytes = part.frame, np.empty(min(size, self._most_bytes), np.uint8)
+            size = part.frame_bytes if self._size_varies else self._most_bytes
+            if not 0 < size <= self._most_bytes:
+                raise protocol_error(
+                    f"frame {part.frame} is to have {size} bytes, and Opened allows from 1 to "
+                    f"{self._most_bytes}"
+                )
+            self._bytes = np.empty(size, np.uint8)
         data = part.data  # Each reading of the field is a copy.
         end = self._filled + len(data)
-        if (part.frame, part.offset) != (self._frame, self._filled) or end > len(self._bytes):
+        if end > len(self._bytes):
             raise protocol_error(
-                f"it sent bytes {part.offset} to {part.offset + len(data)} of frame "
-                f"{part.frame}, after {self._filled} of frame {self._frame}'s {len(self._bytes)}"
+                f"frame {part.frame} has {end} bytes, and it announced {len(self._bytes)}"
             )
         self._bytes[self._filled : end] = np.frombuffer(data, np.uint8)
         self._filled = end % len(self._bytes)
         if end < len(self._bytes):
             return None
+        self._frame += 1
         return self._bytes.view(self._dtype).reshape(self._shape)

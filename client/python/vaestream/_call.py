@@ -1,5 +1,6 @@
 """One Decode call to one server."""
 
+import re
 import threading
 from collections.abc import Iterator
 
@@ -14,6 +15,9 @@ from ._journal import Journal
 Metadata = tuple[tuple[str, str], ...]
 
 DECODE = "/vaestream.v1.Decoder/Decode"
+
+# The responses of an open session. Others, such as Ending, may come before Opened.
+_ANSWERS = ("opened", "frame_part", "chunk_done", "reset_done")
 
 
 def _keep_freed_memory() -> None:
@@ -39,7 +43,7 @@ class Call:
         lock: threading.Condition,
     ) -> None:
         _keep_freed_memory()
-        self.replica = ""  # A balancer's name for the server.
+        self.replica = ""  # A balancer's name for the server, if it is one that can be sent back.
         self._channel = channel
         self._lock = lock
         self._journal: Journal | None = None
@@ -57,10 +61,11 @@ class Call:
         try:
             while response := self.read():
                 headers = dict(self._stream.initial_metadata() or ())
-                self.replica = headers.get("vaestream-replica", "")
+                name = headers.get("vaestream-replica", "")
+                self.replica = name if re.fullmatch(r"[!-~]+", name) else ""
                 if response.opened.frame_bytes:
                     return response.opened
-                if response.WhichOneof("response") in ("opened", "frame_part", "chunk_done"):
+                if response.WhichOneof("response") in _ANSWERS:
                     break
             raise errors.protocol_error("it did not begin with Opened and a frame size")
         except errors.CancelledError:

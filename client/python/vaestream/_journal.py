@@ -8,6 +8,7 @@ from .errors import protocol_error
 
 
 def first_frame_of(latent: int, stride: int) -> int:
+    """It is also how many frames a clip of so many latents has."""
     return 1 + (latent - 1) * stride if latent else 0
 
 
@@ -17,7 +18,10 @@ def _latent_of(entry: wire.DecodeRequest) -> int | None:
 
 
 class Journal:
-    """The acknowledged latents that later frames depend on (the tail), then all that is not.
+    """The acknowledged latents that undelivered frames depend on (the tail), then all that is not.
+
+    The tail is measured back from the next frame to deliver, not from the last acknowledgement, so
+    it also holds the latents whose frames lag.
 
     An entry is a chunk of one latent, or a reset. Not thread-safe.
     """
@@ -57,6 +61,7 @@ class Journal:
 
     @property
     def settled(self) -> bool:
+        """Whether every frame and acknowledgement has come. If frames lag, that takes a flush."""
         return not self.unacknowledged and self._tail_is_delivered()
 
     def append(self, dtype: wire.DataType, data: bytes) -> None:
@@ -79,9 +84,11 @@ class Journal:
         """Records a latent's answer, or with None a reset's. False if an earlier call gave it."""
         awaited = self._entries[self._answered] if self._answered < self._sent else None
         latent = done.first_latent if done else None
-        if not awaited or latent != _latent_of(awaited):
+        if not awaited or latent != _latent_of(awaited) or (done and done.latents != 1):
             what = f"latent {latent}" if done else "a reset"
             raise protocol_error(f"it acknowledged {what} out of turn")
+        if not done:
+            self.check_clip_is_whole()
         self._answered += 1
         if self._answered <= self._tail:
             return False
@@ -91,6 +98,15 @@ class Journal:
         else:
             self._start_clip()
         return True
+
+    def check_clip_is_whole(self) -> None:
+        """Call it where a server says that the clip has ended."""
+        if not self._tail_is_delivered():
+            latents = self._first_latent + self._tail
+            raise protocol_error(
+                f"it ended the clip after {self.next_frame} frames, and its {latents} latents give "
+                f"{first_frame_of(latents, self._stride)}"
+            )
 
     def rewind(self) -> wire.Open:
         """Starts over for a new call, and says where that begins."""

@@ -1,4 +1,7 @@
-"""A session that outlives its server, run by a thread of its own."""
+"""A session that outlives its server, run by a thread of its own.
+
+docs/clients.md has the rules, and tests/resume/scenarios.toml holds both clients to them.
+"""
 
 import copy
 import logging
@@ -50,12 +53,13 @@ class Session:
         self._frames: deque[Frame] = deque()
         self._frame_bytes = 0
         self._call: Call | None = None
-        self._feeding = False
+        self._feeding = False  # A replica has accepted `_call`.
+        self._accepted_at = 0.0
+        self._progressed = True  # Since the last break.
         self._ending = False  # The caller will send no more.
         self._over = False
         self._error: Error | None = None
         # The thread's own. They span the breaks since the last progress.
-        self._progressed = True
         self._deadline = math.inf
         self._backoff = 0.0
         self._refusals: dict[str, Error] = {}
@@ -64,6 +68,7 @@ class Session:
     def send(self, dtype: wire.DataType, latents: list[bytes]) -> None:
         with self.lock:
             self._check_can_send()
+            self._count_idling_as_progress()
             for latent in latents:
                 self._journal.append(dtype, latent)
             self._notify()
@@ -71,11 +76,13 @@ class Session:
     def reset(self) -> None:
         with self.lock:
             self._check_can_send()
+            self._count_idling_as_progress()
             self._journal.append_reset()
             self._notify()
 
     def end(self) -> None:
         with self.lock:
+            self._count_idling_as_progress()
             self._ending = True
             if self._call and self._feeding:
                 self._call.feed(self._journal, last=True)
@@ -88,9 +95,11 @@ class Session:
             if self._frames:  # Even after a good end, so that no reader takes the clip for whole.
                 self._frames.clear()
                 self._error = self._error or closed
-            self.end()
-            # With nothing left to decode, the half-close lets the server log a good end.
-            call = None if self._feeding and self._journal.caught_up else self._call
+            # With nothing left to decode or to flush, a half-close lets the server log a good end.
+            if self._feeding and self._journal.caught_up and self._journal.settled:
+                self.end()
+                return
+            self._ending, call = True, self._call
         if call:
             call.cancel()
 
@@ -102,8 +111,13 @@ class Session:
             return self.opened is not None
 
     def can_take(self, behind: float) -> bool:
+        """Whether a reader that lets `behind` latents stay undecoded has nothing to wait for."""
         with self.lock:
-            return bool(self._frames) or self._over or self._journal.unacknowledged <= behind
+            if self._frames or self._over:
+                return True
+            if self._ending and behind == 0:  # Frames that lag follow the last acknowledgement.
+                return self._journal.settled
+            return self._journal.unacknowledged <= behind
 
     def take(self) -> Frame | None:
         """The next frame if there is one. Raises the session's error after the last."""
@@ -125,6 +139,15 @@ class Session:
         if self._ending:
             raise errors.FailedPreconditionError("end() has been called; open another stream")
 
+    def _count_idling_as_progress(self) -> None:
+        """Called where a call's idling may end: before it gets work, and when it breaks.
+
+        Once the caller has ended the stream, the call owes a flush and so is not idle.
+        """
+        idle = self._feeding and not self._ending and self._journal.caught_up
+        if idle and time.monotonic() - self._accepted_at >= _STEADY_SECONDS:
+            self._progressed = True
+
     def _notify(self) -> None:
         self.lock.notify_all()
         for listener in self.listeners:
@@ -144,7 +167,6 @@ class Session:
             if not link:
                 raise self._summary("")
             while link:
-                began = time.monotonic()
                 try:
                     self._receive(*link)
                     break
@@ -152,7 +174,7 @@ class Session:
                     if error.code not in _BREAKS or self._resume_seconds <= 0:
                         raise errors.from_server(self.address, error) from None
                     self._detach()
-                    link = self._resume(error, time.monotonic() - began)
+                    link = self._resume(error)
             self._conclude(None)
         except Error as error:
             self._conclude(error)
@@ -165,6 +187,7 @@ class Session:
 
     def _detach(self) -> None:
         with self.lock:
+            self._count_idling_as_progress()
             call, self._call, self._feeding = self._call, None, False
         if call:
             call.close()
@@ -190,20 +213,21 @@ class Session:
                     if time.monotonic() < self._deadline or replica.address not in self._refusals:
                         self._refusals[replica.address] = error
                     # A balancer lost its replica before that could answer, as when a drain begins.
+                    # gRPC gives an HTTP status only in the text of its message.
                     cut = error.code == "CANCELLED" or "status: 502" in str(error)
-                is_new = call.replica and call.replica not in refused_by
-                if is_new and len(refused_by) < _MOST_REPLICAS_BEHIND:
+                if call.replica and call.replica not in refused_by:
                     refused_by.add(call.replica)
-                elif cut and cuts < _MOST_CUT_OPENS:
-                    cuts += 1
-                else:
+                    if len(refused_by) < _MOST_REPLICAS_BEHIND:
+                        continue
+                if not cut or cuts == _MOST_CUT_OPENS:
                     break
+                cuts += 1
         return None
 
     def _dial(self, replica: Replica, refused_by: set[str]) -> Call:
         metadata = self._replicas._metadata
         if refused_by:
-            metadata += (("vaestream-refused-by", ",".join(refused_by)),)
+            metadata += (("vaestream-refused-by", ",".join(sorted(refused_by))),)
         with self.lock:
             opening = self._journal.rewind()
             self._notify()
@@ -234,6 +258,7 @@ class Session:
         self._refusals.pop(address, None)
         with self.lock:
             self.opened, self.address, self._feeding = first, address, True
+            self._accepted_at = time.monotonic()
             self._journal.adopt(theirs)
             call.feed(self._journal, self._ending)
             self._notify()
@@ -245,20 +270,31 @@ class Session:
             kind = response.WhichOneof("response")
             if kind == "frame_part" and (data := assembler.add(response.frame_part)) is not None:
                 self._deliver(Frame(response.frame_part.frame, self._journal.clip, data))
-            elif kind in ("chunk_done", "reset_done"):
-                done = response.chunk_done if kind == "chunk_done" else None
-                with self.lock:
-                    self._progressed |= self._journal.acknowledge(done)
-                    self._notify()
+            elif kind == "chunk_done":
+                self._acknowledge(response.chunk_done)
+            elif kind == "reset_done":
+                assembler.end_clip()
+                self._acknowledge(None)
+            elif kind == "opened":
+                raise errors.protocol_error("it sent Opened twice")
+        assembler.end_clip()
         with self.lock:
             if not self._ending or self._journal.unacknowledged:
                 raise errors.protocol_error("it ended the stream early")
+            self._journal.check_clip_is_whole()
+
+    def _acknowledge(self, done: wire.ChunkDone | None) -> None:
+        with self.lock:
+            self._progressed |= self._journal.acknowledge(done)
+            self._notify()
 
     def _deliver(self, frame: Frame) -> None:
         with self.lock:
             wanted = self._journal.next_frame
             if frame.index > wanted:
-                raise errors.protocol_error(f"it sent frame {frame.index} in place of {wanted}")
+                raise errors.protocol_error(
+                    f"it sent frame {frame.index} in place of frame {wanted}"
+                )
             # A call resumes with a whole latent, some of whose frames the caller may have.
             if frame.index < wanted or self._over:
                 return
@@ -269,18 +305,21 @@ class Session:
             self._notify()
             self.lock.wait_for(lambda: self._frame_bytes <= self._buffer_bytes or self._over)
 
-    def _resume(self, cause: Error, lasted: float) -> tuple[Call, wire.Opened] | None:
+    def _resume(self, cause: Error) -> tuple[Call, wire.Opened] | None:
         """None if the caller has closed the stream, or has ended it and lacks nothing."""
         lost = f"lost server {self.address} ({cause})"
-        if self._progressed or (self._journal.caught_up and lasted >= _STEADY_SECONDS):
+        if self._progressed:
             self._deadline = time.monotonic() + self._resume_seconds
             self._progressed, self._backoff, self._refusals = False, 0, {}
-        while (left := self._deadline - time.monotonic()) > 0:
+        while True:
             # The jitter keeps the clients of one server from all coming back at once.
-            pause = min(left, self._backoff * random.SystemRandom().uniform(0.5, 1))
+            pause = self._backoff * random.SystemRandom().uniform(0.5, 1)
+            left = self._deadline - time.monotonic()
             with self.lock:
-                if self.lock.wait_for(self._needs_no_server, pause):
+                if self.lock.wait_for(self._needs_no_server, min(pause, left)):
                     return None
+            if time.monotonic() >= self._deadline:
+                break
             self._backoff = min(max(2 * self._backoff, _FIRST_BACKOFF), _LONGEST_BACKOFF)
             if link := self._attach():
                 frame = self._journal.next_frame

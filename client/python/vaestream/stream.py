@@ -111,11 +111,11 @@ class _Stream:
         self._session.send(*split_latents(latents, self._layout, self._shape))
 
     def reset(self) -> None:
-        """Starts another clip of the same size after the latents sent so far."""
+        """Ends the clip after the latents sent so far, and starts another of the same size."""
         self._session.reset()
 
     def end(self) -> None:
-        """Says that nothing more will be sent, so that iteration stops after the last frame."""
+        """Ends the clip and the input, so that iteration stops after the last frame."""
         self._session.end()
 
     def ready(self) -> Iterator[Frame]:
@@ -151,7 +151,11 @@ class Stream(_Stream):
         return self._frames(_UNTIL_THE_END)
 
     def frames(self, behind: int = 0) -> Iterator[Frame]:
-        """Frames, until at most `behind` of the latents sent so far are still to be decoded."""
+        """Frames, until at most `behind` of the latents sent so far are still to be decoded.
+
+        If the model's frames lag (`opened.model.lookahead_latents`), those of the last latents
+        come only with later latents, or once `end` or `reset` has ended the clip.
+        """
         return self._frames(_unsigned("behind", behind, 64))
 
     def _frames(self, behind: int) -> Iterator[Frame]:
@@ -185,7 +189,7 @@ class AsyncStream(_Stream):
         return self._frames(_UNTIL_THE_END)
 
     def frames(self, behind: int = 0) -> AsyncIterator[Frame]:
-        """Frames, until at most `behind` of the latents sent so far are still to be decoded."""
+        """As Stream.frames."""
         return self._frames(_unsigned("behind", behind, 64))
 
     async def _frames(self, behind: int) -> AsyncIterator[Frame]:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..errors import InvalidArgumentError
+from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..replicas import Server
 from ..stream import Stream
 from ._remote import Remote, RgbFormat, no_encoder, to_floats
@@ -21,8 +21,14 @@ class _Cache:
             raise InvalidArgumentError(
                 f"latents have the shape {list(latent.shape)}; use_cache needs [1,T,C,H,W]"
             )
+        remote = self._remote
+        if remote.model.lookahead_latents:
+            raise FailedPreconditionError(
+                "use_cache returns each block's frames at once, and those of the server's "
+                f"{remote.model.name} lag by {remote.model.lookahead_latents} latents; decode the "
+                "whole clip without use_cache, or send the blocks to a vaestream.Stream"
+            )
         if self._stream is None:
-            remote = self._remote
             self._stream = Stream(
                 remote.replicas,
                 latent.shape[2:],

@@ -1,0 +1,81 @@
+// Drives ResumingSessions by commands on stdin, for scenarios_test.py:
+//
+//   open ADDRESSES RESUME_SECONDS FIRST_LATENT FIRST_WANTED_LATENT
+//   send LETTERS
+//   reset
+//   finish
+//
+// It prints a line for each callback, and answers `finish` with "status CODE MESSAGE".
+#include <cstdio>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/log/check.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
+#include "client/resuming_session.h"
+
+namespace vaestream::client {
+namespace {
+
+absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
+  std::string addresses;
+  double resume_seconds = 0;
+  uint64_t first = 0;
+  uint64_t first_wanted = 0;
+  CHECK(std::cin >> addresses >> resume_seconds >> first >> first_wanted);
+  v1::Open open;
+  open.set_channels(1);
+  open.set_height(1);
+  open.set_width(1);
+  open.set_first_latent(first);
+  open.set_first_wanted_latent(first_wanted);
+  const Callbacks callbacks = {
+      .on_frame =
+          [](const Frame& frame) {
+            absl::PrintF("frame %d %s\n", frame.index, frame.data);
+            return absl::OkStatus();
+          },
+      .on_chunk_done =
+          [](const v1::ChunkDone& done) { absl::PrintF("acknowledged %d\n", done.first_latent()); },
+      .on_reset_done = [] { absl::PrintF("acknowledged |\n"); }};
+  ASSIGN_OR_RETURN(auto replicas, Replicas::Create(addresses));
+  return ResumingSession::Open(
+      replicas, open, callbacks,
+      {.resume_time = absl::Seconds(resume_seconds),
+       .on_warning = [](std::string_view text) { absl::PrintF("warning %s\n", text); }});
+}
+
+absl::Status Send(ResumingSession& session, const std::string& letters) {
+  const std::vector<float> codes(letters.begin(), letters.end());
+  return session.Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_TCHW,
+                      {reinterpret_cast<const char*>(codes.data()), sizeof(float) * codes.size()});
+}
+
+// Follows the commands after `open`, up to and including `finish`.
+absl::Status RunSession() {
+  const auto session = Open();
+  for (std::string command; std::cin >> command && command != "finish";) {
+    std::string letters;
+    if (command == "send") std::cin >> letters;
+    // Finish repeats any error.
+    if (session.ok())
+      (letters.empty() ? (*session)->Reset() : Send(**session, letters)).IgnoreError();
+  }
+  return session.ok() ? (*session)->Finish() : session.status();
+}
+
+}  // namespace
+}  // namespace vaestream::client
+
+int main() {
+  for (std::string command; std::cin >> command;) {
+    CHECK_EQ(command, "open");
+    const absl::Status status = vaestream::client::RunSession();
+    absl::PrintF("status %s %s\n", absl::StatusCodeToString(status.code()), status.message());
+    std::fflush(stdout);
+  }
+  return 0;
+}
