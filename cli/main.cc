@@ -19,6 +19,7 @@
 #include "cli/version.h"
 #include "client/connection.h"
 #include "server/grpc/server.h"
+#include "server/model_name.h"
 
 namespace vaestream::cli {
 namespace {

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "server/grpc/server.h"
+#include "server/model_name.h"
 
 namespace vaestream::cli {
 namespace {

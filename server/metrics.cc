@@ -88,7 +88,7 @@ class PrometheusMetrics final : public Metrics {
     return exposer_->GetListeningPorts().front();
   }
 
-  void Opened(const Scheduler::Request& request) override {
+  void Opened(const SessionRequest& request) override {
     models_[request.model].opens.Increment();
     if (request.options.first_wanted_latent > 0) models_[request.model].resumes.Increment();
   }

@@ -23,7 +23,7 @@ class Metrics {
   // Serves /metrics over HTTP at HOST:PORT until destroyed. Returns the port that was bound.
   virtual absl::StatusOr<int> Expose(const std::string& address) = 0;
 
-  virtual void Opened(const Scheduler::Request& request) = 0;
+  virtual void Opened(const SessionRequest& request) = 0;
   virtual void Sent(int model, const Output& output) = 0;
   // A call that ends without having been `opened` is a refusal.
   virtual void Ended(bool opened, absl::StatusCode code) = 0;

@@ -1,4 +1,4 @@
-// The gRPC server: vaestream.v1, standard health and reflection.
+// Puts a Service on the network with gRPC: vaestream.v1, standard health and reflection.
 #ifndef VAESTREAM_SERVER_GRPC_SERVER_H_
 #define VAESTREAM_SERVER_GRPC_SERVER_H_
 
@@ -10,18 +10,12 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "decoder/runtime/decoder.h"
-#include "server/grpc/security.h"
-#include "server/model_name.h"
 #include "server/scheduling/admission.h"
 #include "server/scheduling/scheduler.h"
+#include "server/security.h"
+#include "server/service.h"
 
 namespace vaestream {
-
-struct ServedModel {
-  std::string name;
-  Decoder* decoder = nullptr;
-  std::string digest;  // If set, the server does not start with other weights.
-};
 
 struct ServerOptions {
   std::string listen = "127.0.0.1:0";  // HOST:PORT; port 0 picks a free one.

@@ -149,13 +149,14 @@ absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const 
   if (open.format() != v1::PIXEL_FORMAT_UNSPECIFIED) request.format = open.format();
   ASSIGN_OR_RETURN(request.jpeg_quality, ReadJpegQuality(open));
   RETURN_IF_ERROR(model.decoder->Check(request.session.options));
+  request.frame = request.session.options.latent.Scaled(model.decoder->info().spatial_stride);
   return request;
 }
 
 v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request) {
-  const Extent frame = request.session.options.latent.Scaled(model.decoder->info().spatial_stride);
+  const Extent frame = request.frame;
   v1::Opened opened;
-  opened.set_session_id(request.session.id);
+  opened.set_session_id(request.session.name);
   *opened.mutable_model() = Describe(model);
   opened.set_frame_height(frame.height);
   opened.set_frame_width(frame.width);
@@ -164,6 +165,15 @@ v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request) {
                              ? LargestJpegBytes(frame)
                              : PixelBytes(frame, request.session.options.format));
   return opened;
+}
+
+v1::ChunkDone WriteChunkDone(const ChunkReceipt& receipt) {
+  v1::ChunkDone done;
+  done.set_first_latent(receipt.first_latent);
+  done.set_latents(receipt.latents);
+  done.set_queue_ms(absl::ToDoubleMilliseconds(receipt.queued));
+  done.set_decode_ms(receipt.decode_ms);
+  return done;
 }
 
 absl::StatusOr<std::vector<PackedLatent>> ReadChunk(const ServedModel& model,

@@ -9,8 +9,9 @@
 #include "absl/status/statusor.h"
 #include "decoder/runtime/decoder.h"
 #include "decoder/runtime/latents.h"
-#include "server/grpc/server.h"
-#include "server/scheduling/scheduler.h"
+#include "server/scheduling/session_queue.h"
+#include "server/scheduling/session_request.h"
+#include "server/service.h"
 #include "vaestream/v1/decoder.pb.h"
 
 namespace vaestream {
@@ -19,7 +20,8 @@ v1::Model Describe(const ServedModel& served);
 
 // A valid Open.
 struct OpenRequest {
-  Scheduler::Request session;
+  SessionRequest session;
+  Extent frame;
   bool normalized = false;
   v1::PixelFormat format = v1::PIXEL_FORMAT_RGB8;  // For JPEG, the session decodes to RGB8.
   int jpeg_quality = 0;
@@ -28,6 +30,8 @@ struct OpenRequest {
 absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const v1::Open& open);
 
 v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request);
+
+v1::ChunkDone WriteChunkDone(const ChunkReceipt& receipt);
 
 // `next_latent` is the index at which the chunk must begin.
 absl::StatusOr<std::vector<PackedLatent>> ReadChunk(const ServedModel& model,

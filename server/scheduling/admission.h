@@ -39,8 +39,8 @@ absl::Status AdmitRate(const Limits& limits, double frames_per_second, absl::Dur
 struct Tenant {
   Workload workload;
   Footprint footprint;
-  bool real_time = false;  // Never parked.
-  bool resident = false;
+  bool real_time = false;   // Never parked.
+  bool resident = false;    // Its caches are on the device.
   bool busy = false;        // It has work on the device, or could start some.
   bool has_output = false;  // Which its client has yet to take.
   absl::Time last_active;
@@ -59,8 +59,9 @@ absl::Status AdmitMemory(const Tenant& newcomer, Extent frame, std::span<const T
 // work when more sessions are busy than fit.
 inline constexpr int kStepsInTurn = 32;
 
-// The index of the tenant to park: the longest idle. Failing that, and only for a session that is
-// `waking`, the busy one that is furthest past its turn.
+// The index of the tenant to evict, which parks it: the one that has been idle longest. If none is
+// idle, and the memory is for a session that is `waking`, it is the busy one that has run the most
+// steps, provided that those are at least kStepsInTurn.
 std::optional<size_t> ChooseToPark(std::span<const Tenant> tenants, bool waking, absl::Time now);
 
 }  // namespace vaestream

@@ -1,212 +1,264 @@
-// The scheduler's care of device memory: opening, parking, waking and closing sessions.
+#include "server/scheduling/residency.h"
+
 #include <algorithm>
-#include <utility>
 
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "server/scheduling/scheduler.h"
 
 namespace vaestream {
 
-using enum Session::State;
+using enum SessionQueue::State;
 
-// The sessions that hold memory or have a claim to it.
-struct Scheduler::Census {
-  std::vector<Tenant> tenants;
-  std::vector<Member*> members;
-};
-
-Tenant Scheduler::Member::AsTenant() const {
-  // The stream of one that has ended may still be reading frames, so it keeps them until it closes.
-  const bool ended = In(kEnded);
-  return {.workload = workload(),
-          .footprint = footprint,
-          .real_time = account.period.has_value(),
-          .resident = state != nullptr,
-          .busy = ended || Busy(),
-          .has_output = session.Front().has_value(),
-          .last_active = last_active,
-          .steps = ended ? 0 : steps};
-}
-
-Scheduler::Census Scheduler::TakeCensus(const Member& besides) {
-  Census census;
-  for (Member& member : members_) {
-    if (&member == &besides || (member.state == nullptr && !member.In(kParked))) continue;
-    census.tenants.push_back(member.AsTenant());
-    census.members.push_back(&member);
-  }
-  return census;
-}
-
-size_t Scheduler::Capacity() const {
-  const size_t limit = decoders_.front()->backend().device().memory_limit();
-  return limit - std::min(limit, weights_bytes_);
-}
-
-bool Scheduler::TendMemory() {
-  // Closing comes first, so that a client that reopens finds its old memory free. Little goes
-  // between two steps, so that a burst of closes or opens cannot starve the running sessions.
+bool Residency::Update() {
+  // Closing comes first, so that a client that reopens finds its old memory free.
   if (CloseOne()) return true;
-  bool worked = RetireOneIdle();
+  bool worked = ParkOneIdle();
   worked |= WakeOne();
   worked |= OpenOne();
   return worked;
 }
 
-bool Scheduler::CloseOne() {
-  std::erase_if(wakers_, std::mem_fn(&Member::Abandoned));
-  // Those that hold nothing cost no time, and must not put off the other work.
-  members_.remove_if([](const Member& member) {
-    return member.Abandoned() && member.state == nullptr && member.untaken_frames.empty();
-  });
-  const auto member = std::ranges::find_if(members_, &Member::Abandoned);
-  if (member == members_.end()) return false;
-  std::list<Member> closed;
-  closed.splice(closed.end(), members_, member);
-  mutex_.unlock();
-  closed.clear();
-  mutex_.lock();
-  return true;
+bool Residency::CloseOne() {
+  const std::optional<SessionId> id = RemoveAbandoned();
+  if (id) device_.Free(*id);
+  return id.has_value();
 }
 
-bool Scheduler::RetireOneIdle() {
+std::optional<SessionId> Residency::RemoveAbandoned() {
+  const absl::MutexLock lock(state_.mutex);
+  std::optional<SessionId> to_free;
+  for (auto next = state_.sessions.begin(); next != state_.sessions.end();) {
+    const auto current = next++;
+    const auto& [id, session] = *current;
+    if (!session.Abandoned()) continue;
+    std::erase(wake_queue_, id);
+    // Freeing memory takes time, so the others that hold some wait for a later call.
+    if (device_.HoldsMemory(id)) {
+      if (to_free) continue;
+      to_free = id;
+    }
+    state_.sessions.erase(current);
+  }
+  return to_free;
+}
+
+bool Residency::ParkOneIdle() {
+  const std::optional<Eviction> eviction = ExpireIdle();
+  if (eviction) Evict(*eviction, ", being idle");
+  return eviction.has_value();
+}
+
+std::optional<Residency::Eviction> Residency::ExpireIdle() {
+  const absl::MutexLock lock(state_.mutex);
   const absl::Time now = absl::Now();
-  for (Member& member : members_) {
-    if (!member.opened || member.In(kEnded) || member.Busy() || member.session.WantsWake())
+  for (const auto& [id, session] : state_.sessions) {
+    if (!session.opened || session.In(kEnded) || session.Busy() || session.queue.WantsWake()) {
       continue;
-    const absl::Duration idle = now - member.last_active;
+    }
+    const absl::Duration idle = now - session.last_active;
     if (idle >= limits_.idle_time) {
-      member.session.Fail(absl::DeadlineExceededError(absl::StrFormat(
-          "the session expired: its client %s for %s; open another, or raise the server's "
-          "--idle-seconds",
-          member.session.Front() ? "read nothing" : "sent nothing",
-          absl::FormatDuration(limits_.idle_time))));
-      member.Notify();
-    } else if (idle >= limits_.park_time && member.In(kDecoding) && !member.account.period) {
-      Park(member, nullptr);
-      return true;
+      Fail(id, absl::DeadlineExceededError(absl::StrFormat(
+                   "the session expired: its client %s for %s; open another, or raise the server's "
+                   "--idle-seconds",
+                   session.queue.Front() ? "read nothing" : "sent nothing",
+                   absl::FormatDuration(limits_.idle_time))));
+    } else if (idle >= limits_.park_time && session.In(kDecoding) && !session.RealTime()) {
+      return MarkParked(id);
     }
   }
-  return false;
+  return std::nullopt;
 }
 
-bool Scheduler::WakeOne() {
-  std::erase_if(wakers_, [](const Member* member) { return !member->session.WantsWake(); });
-  for (Member& member : members_) {
-    member.yielding = false;
-    if (member.session.WantsWake() && std::ranges::find(wakers_, &member) == wakers_.end()) {
-      wakers_.push_back(&member);
-    }
+bool Residency::WakeOne() {
+  const std::optional<Applicant> applicant = NextToWake();
+  if (!applicant) return false;
+  const absl::Status allocation = Allocate(*applicant);
+  // It stays at the front of the queue, or small sessions could keep a large one waiting for ever.
+  if (absl::IsResourceExhausted(allocation)) return false;
+  wake_queue_.pop_front();
+  if (const auto position = MarkWoken(applicant->id, allocation)) {
+    device_.Restart(applicant->id, *position);
+    LOG(INFO) << "Session " << applicant->request.name << " woke at latent "
+              << position->first_wanted;
   }
-  // Strictly in order, or small sessions could keep a large one waiting for ever.
-  if (wakers_.empty()) return false;
-  Member& member = *wakers_.front();
-  const absl::Status status = House(member);
-  if (absl::IsResourceExhausted(status)) return false;
-  wakers_.pop_front();
-  if (!status.ok()) member.session.Fail(status);
-  if (absl::IsInternal(status)) LoseDevice(status);
-  member.Notify();
-  if (!member.session.WantsWake()) return true;  // It has ended meanwhile.
-  const auto [next, first_wanted] = member.session.Wake();
-  member.state->Reset(next, first_wanted);
-  ++wakes_;
-  std::vector<Buffer> taken = std::exchange(member.untaken_frames, {});
-  mutex_.unlock();
-  taken.clear();
-  LOG(INFO) << "Session " << member.request.id << " woke at latent " << first_wanted;
-  mutex_.lock();
   return true;
 }
 
-bool Scheduler::OpenOne() {
-  const auto member = std::ranges::find_if(members_, [](auto& one) { return one.In(kOpening); });
-  if (member == members_.end()) return false;
-  const absl::Status status = AdmitAndHouse(*member);
+std::optional<Residency::Applicant> Residency::NextToWake() {
+  const absl::MutexLock lock(state_.mutex);
+  for (auto& [id, session] : state_.sessions) {
+    session.yielding = false;  // ChooseEviction sets it again if it is still needed.
+    if (!session.queue.WantsWake()) {
+      std::erase(wake_queue_, id);
+    } else if (std::ranges::find(wake_queue_, id) == wake_queue_.end()) {
+      wake_queue_.push_back(id);
+    }
+  }
+  if (wake_queue_.empty()) return std::nullopt;
+  const SessionId id = wake_queue_.front();
+  return Applicant{.id = id, .request = state_.sessions.at(id).request, .waking = true};
+}
+
+std::optional<SessionQueue::Position> Residency::MarkWoken(SessionId id,
+                                                           const absl::Status& allocation) {
+  const absl::MutexLock lock(state_.mutex);
+  if (!allocation.ok()) Fail(id, allocation);
+  SessionRecord& session = state_.sessions.at(id);
+  if (!session.queue.WantsWake()) return std::nullopt;
+  ++state_.wakes;
+  session.Notify();
+  return session.queue.Wake();
+}
+
+bool Residency::OpenOne() {
+  const std::optional<Applicant> applicant = NextToOpen();
+  if (!applicant) return false;
+  const absl::Status status = AdmitAndAllocate(*applicant);
   if (status.ok()) {
-    const SessionOptions& options = member->request.options;
-    member->state->Reset(options.first_latent, options.first_wanted_latent);
-    member->opened = member->In(kOpening);
-    member->last_active = absl::Now();
-    member->session.Opened();
-  } else {
-    // Memory that comes free as soon as a cancelled step ends is worth waiting for.
-    const auto leaving = [](const Member& other) { return !other.on_change && other.state; };
-    if (absl::IsResourceExhausted(status) && std::ranges::any_of(members_, leaving)) return false;
-    member->session.Fail(status);
-    if (absl::IsInternal(status)) LoseDevice(status);
+    const SessionOptions& options = applicant->request.options;
+    device_.Restart(applicant->id, {options.first_latent, options.first_wanted_latent});
   }
-  member->Notify();
+
+  const absl::MutexLock lock(state_.mutex);
+  if (status.ok()) {
+    SessionRecord& session = state_.sessions.at(applicant->id);
+    session.opened = session.In(kOpening);  // It may have been cancelled or drained meanwhile.
+    session.last_active = absl::Now();
+    session.queue.Opened();
+    session.Notify();
+    return true;
+  }
+  // A cancelled session's memory comes free as soon as its last step ends, so try again then.
+  const auto is_leaving = [this](const auto& entry) {
+    return !entry.second.HasClient() && device_.IsResident(entry.first);
+  };
+  if (absl::IsResourceExhausted(status) && std::ranges::any_of(state_.sessions, is_leaving)) {
+    return false;
+  }
+  Fail(applicant->id, status);
   return true;
 }
 
-absl::Status Scheduler::AdmitAndHouse(Member& member) {
-  const auto admit = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    member.footprint = DecoderOf(member).FootprintOf(member.request.options);
-    Census census = TakeCensus(member);
-    // The next to wake has first call on what is free.
-    for (size_t i = 0; i < census.members.size() && !wakers_.empty(); ++i) {
-      Tenant& tenant = census.tenants[i];
-      if (census.members[i] == wakers_.front()) tenant.resident = tenant.busy = true;
-    }
-    return AdmitMemory(member.AsTenant(), FrameOf(member), census.tenants, Capacity(), absl::Now());
-  };
-  RETURN_IF_ERROR(admit());
-  const size_t workspace = member.footprint.workspace;
-  if (member.state == nullptr) {
-    RETURN_IF_ERROR(House(member));
+std::optional<Residency::Applicant> Residency::NextToOpen() {
+  const absl::MutexLock lock(state_.mutex);
+  for (const auto& [id, session] : state_.sessions) {
+    if (session.In(kOpening)) return Applicant{.id = id, .request = session.request};
   }
-  // The workspace of a new size is known only now, and may take what was kept for others.
-  return workspace == 0 ? admit() : absl::OkStatus();
+  return std::nullopt;
 }
 
-absl::Status Scheduler::House(Member& member) {
-  const bool waking = member.opened;
-  while (member.state == nullptr) {
-    absl::Status status = absl::ResourceExhaustedError(absl::StrFormat(
-        "a session of %dx%d needs %.1f MiB, and busy ones hold the %.1f MiB for sessions; try "
-        "later, or use another replica",
-        FrameOf(member).width, FrameOf(member).height, Mebibytes(BytesWith(member.AsTenant(), {})),
-        Mebibytes(Capacity())));
-    if (BytesWith(member.AsTenant(), TakeCensus(member).tenants) <= Capacity()) {
-      mutex_.unlock();
-      auto state = DecoderOf(member).Open(member.request.options);
-      mutex_.lock();
-      status = state.status();
-      if (status.ok()) member.state = *std::move(state);
-      if (!absl::IsResourceExhausted(status)) return status;
-    }
-    const Census census = TakeCensus(member);
-    const std::optional<size_t> chosen = ChooseToPark(census.tenants, waking, absl::Now());
-    if (!chosen) return status;
-    Member& other = *census.members[*chosen];
-    other.yielding = other.pending > 0;
-    if (other.yielding) return status;
-    Park(other, &member);
+absl::Status Residency::AdmitAndAllocate(const Applicant& applicant) {
+  const Footprint footprint = device_.FootprintOf(applicant.request);
+  RETURN_IF_ERROR(Admit(applicant, footprint));
+  RETURN_IF_ERROR(Allocate(applicant));
+  if (footprint.workspace > 0) return absl::OkStatus();
+  // The workspace of a new size is known only now, and may take what was kept for others.
+  return Admit(applicant, device_.FootprintOf(applicant.request));
+}
+
+absl::Status Residency::Admit(const Applicant& applicant, const Footprint& footprint) {
+  const absl::MutexLock lock(state_.mutex);
+  state_.sessions.at(applicant.id).footprint = footprint;
+  auto [tenants, ids] = TenantsBesides(applicant.id);
+  // The next session to wake is counted as if it had woken, so that a new one cannot take its room.
+  for (size_t i = 0; i < ids.size() && !wake_queue_.empty(); ++i) {
+    if (ids[i] == wake_queue_.front()) tenants[i].resident = tenants[i].busy = true;
+  }
+  return AdmitMemory(AsTenant(applicant.id), device_.FrameOf(applicant.request), tenants,
+                     device_.Capacity(), absl::Now());
+}
+
+absl::Status Residency::Allocate(const Applicant& applicant) {
+  while (!device_.IsResident(applicant.id)) {
+    absl::Status status = CheckRoom(applicant);
+    if (status.ok()) status = device_.Allocate(applicant.id, applicant.request);
+    if (!absl::IsResourceExhausted(status)) return status;
+    const std::optional<Eviction> eviction = ChooseEviction(applicant);
+    if (!eviction) return status;
+    Evict(*eviction, " to make room");
   }
   return absl::OkStatus();
 }
 
-void Scheduler::Park(Member& member, Member* heir) {
-  member.session.Park();
-  member.steps = 0;
-  ++parks_;
-  std::unique_ptr<Decoder::Session> state = std::move(member.state);
-  const bool has_output = member.session.Front().has_value();
-  // Handing the state on saves freeing and allocating it, which can take longer than a step.
-  if (heir != nullptr && !has_output && heir->workload() == member.workload() &&
-      heir->request.options.format == member.request.options.format) {
-    heir->state.swap(state);
+absl::Status Residency::CheckRoom(const Applicant& applicant) {
+  const absl::MutexLock lock(state_.mutex);
+  const Tenant tenant = AsTenant(applicant.id);
+  const size_t capacity = device_.Capacity();
+  if (BytesWith(tenant, TenantsBesides(applicant.id).tenants) <= capacity) return absl::OkStatus();
+  const Extent frame = device_.FrameOf(applicant.request);
+  return absl::ResourceExhaustedError(absl::StrFormat(
+      "a session of %dx%d needs %.1f MiB, and busy ones hold the %.1f MiB for sessions; try "
+      "later, or use another replica",
+      frame.width, frame.height, Mebibytes(BytesWith(tenant, {})), Mebibytes(capacity)));
+}
+
+std::optional<Residency::Eviction> Residency::ChooseEviction(const Applicant& applicant) {
+  const absl::MutexLock lock(state_.mutex);
+  const auto [tenants, ids] = TenantsBesides(applicant.id);
+  const std::optional<size_t> chosen = ChooseToPark(tenants, applicant.waking, absl::Now());
+  if (!chosen) return std::nullopt;
+  SessionRecord& victim = state_.sessions.at(ids[*chosen]);
+  // Steps that are in flight still use its memory. A later call finds them done.
+  victim.yielding = victim.in_flight > 0;
+  if (victim.yielding) return std::nullopt;
+  Eviction eviction = MarkParked(ids[*chosen]);
+  // Reusing the memory saves freeing and allocating it, which can take longer than a step.
+  if (!eviction.has_output && victim.request.workload() == applicant.request.workload() &&
+      victim.request.options.format == applicant.request.options.format) {
+    eviction.reused_by = applicant.id;
   }
-  mutex_.unlock();
-  if (has_output) member.untaken_frames = state->TakeFrames();
-  state.reset();
-  LOG(INFO) << "Session " << member.request.id << " parked"
-            << (heir == nullptr ? ", being idle" : " to make room");
-  mutex_.lock();
+  return eviction;
+}
+
+void Residency::Evict(const Eviction& eviction, const char* reason) {
+  if (eviction.reused_by) {
+    device_.Transfer(eviction.id, *eviction.reused_by);
+  } else {
+    device_.Evict(eviction.id, /*keep_frames=*/eviction.has_output);
+  }
+  LOG(INFO) << "Session " << eviction.name << " parked" << reason;
+}
+
+Residency::Eviction Residency::MarkParked(SessionId id) {
+  SessionRecord& session = state_.sessions.at(id);
+  session.queue.Park();
+  session.steps = 0;
+  ++state_.parks;
+  return {.id = id, .name = session.request.name, .has_output = session.queue.Front().has_value()};
+}
+
+void Residency::Fail(SessionId id, const absl::Status& status) {
+  SessionRecord& session = state_.sessions.at(id);
+  session.queue.Fail(status);
+  if (absl::IsInternal(status)) state_.LoseDevice(status);
+  session.Notify();
+}
+
+Tenant Residency::AsTenant(SessionId id) const {
+  const SessionRecord& session = state_.sessions.at(id);
+  // The stream of a session that has ended may still be reading its frames. Reporting it as busy
+  // and at the start of its turn keeps it from being evicted before the stream lets go.
+  const bool ended = session.In(kEnded);
+  return {.workload = session.request.workload(),
+          .footprint = session.footprint,
+          .real_time = session.RealTime(),
+          .resident = device_.IsResident(id),
+          .busy = ended || session.Busy(),
+          .has_output = session.queue.Front().has_value(),
+          .last_active = session.last_active,
+          .steps = ended ? 0 : session.steps};
+}
+
+Residency::Tenants Residency::TenantsBesides(SessionId excluded) const {
+  Tenants result;
+  for (const auto& [id, session] : state_.sessions) {
+    if (id == excluded || (!device_.IsResident(id) && !session.In(kParked))) continue;
+    result.tenants.push_back(AsTenant(id));
+    result.ids.push_back(id);
+  }
+  return result;
 }
 
 }  // namespace vaestream

@@ -202,15 +202,15 @@ TEST_F(SchedulerTest, AParkedSessionResetsAndDrains) {
   EXPECT_TRUE(Take(first, 3) == expected);
 }
 
-TEST(SessionTest, ARebuildIsAFewTasksOfAStepAtMost) {
+TEST(SessionQueueTest, ARebuildIsAFewTasksOfAStepAtMost) {
   const std::vector<double> work = ReplayWork(Must(BuildModel(SyntheticWan21(8))));
-  Session session({100, 138}, work);
+  SessionQueue session({100, 138}, work);
   session.Opened();
   session.PushChunk(100, std::vector<PackedLatent>(39), absl::Now());
   int tasks = 0;
   int latents = 0;
   // No output is taken: a rebuild does not wait for the client.
-  for (; session.Next().kind == Session::Kind::kReplay; ++tasks) {
+  for (; session.Next().kind == SessionQueue::Kind::kReplay; ++tasks) {
     ASSERT_TRUE(session.CanStart());
     EXPECT_LE(session.Next().steps, 1);
     EXPECT_EQ(session.Next().rebuilding, tasks > 0);

@@ -13,7 +13,9 @@ constexpr size_t kSizesRemembered = 256;
 }  // namespace
 
 void StepCosts::Observe(Workload workload, absl::Duration time, absl::Time now) {
-  // Only a step that follows a stretch of heavy load already shows the power limit.
+  // A GPU slows down under sustained load, when it reaches its power limit. A time that was
+  // measured under light load is therefore scaled up, and one measured under heavy load is taken as
+  // it is.
   const double sustained = std::clamp((busy_ - 0.5) / 0.25, 0.0, 1.0);
   const absl::Duration gap = std::max(now - last_, time);
   const bool rested = gap - time > absl::Seconds(1);
@@ -23,13 +25,13 @@ void StepCosts::Observe(Workload workload, absl::Duration time, absl::Time now) 
   time *= rested ? kSustainedSlowdown : std::lerp(kSustainedSlowdown, 1.0, sustained);
 
   Record& record = records_[workload];
-  // One hiccup must not turn sessions away.
+  // An outlier is clamped, so that one slow step does not cause sessions to be refused.
   if (record.weight > 0) time = std::min(time, 2 * record.mean + absl::Microseconds(1));
   record.weight = std::min(record.weight + 1, kStepsRemembered);
   record.mean += (time - record.mean) / record.weight;
   record.seen = now;
   if (records_.size() <= kSizesRemembered) return;
-  // The oldest of this model, so that no other is left without a measurement.
+  // Forgets this model's least recently seen size, so that every model keeps a measurement.
   auto oldest = records_.find(workload);
   for (auto other = records_.begin(); other != records_.end(); ++other) {
     if (other->first.model == workload.model && other->second.seen < oldest->second.seen) {

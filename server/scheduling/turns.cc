@@ -31,14 +31,16 @@ void Turns::Rank(std::span<Bid> bids, absl::Time now) {
 void Turns::Charge(const Bid& winner, std::span<const Bid> bids, absl::Time now) {
   Account& account = *winner.account;
   if (winner.lane != Lane::kSpare) {
-    // One period of credit forgives jitter. More would let a backlog push others past deadlines.
+    // A session that is late may catch up by one period, which absorbs jitter in its arrivals. If
+    // it could catch up by more, its backlog would push other sessions past their deadlines.
     const absl::Duration period = *account.period;
     account.paid_until = std::max(account.paid_until, now - period) + winner.steps * period;
     return;
   }
   account.used = std::max(account.used, floor_) + winner.steps * winner.step_cost;
   account.served = true;
-  // Newcomers do not hold the floor down, or a stream of them would starve the rest.
+  // Sessions that have not run yet are left out of the minimum. Otherwise a steady arrival of new
+  // ones would keep `floor_` from rising, and each would go ahead of the older sessions for ever.
   absl::Duration least = account.used;
   for (const Bid& bid : bids) {
     if (bid.lane == Lane::kSpare && bid.account->served) least = std::min(least, bid.account->used);

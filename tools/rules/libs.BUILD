@@ -47,7 +47,7 @@ cc_library(
         "@vaestream//proto:__subpackages__",
         "@vaestream//cli:__subpackages__",
         "@vaestream//client:__subpackages__",
-        "@vaestream//server:__subpackages__",
+        "@vaestream//server/grpc:__pkg__",
         "@vaestream//tests:__subpackages__",
     ],
     deps = [":protobuf"],
@@ -56,7 +56,7 @@ cc_library(
 cc_library(
     name = "grpc_reflection",
     linkopts = ["-lgrpc++_reflection"],
-    visibility = ["@vaestream//server:__subpackages__"],
+    visibility = ["@vaestream//server/grpc:__pkg__"],
     deps = [":grpc"],
 )
 

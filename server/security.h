@@ -1,6 +1,6 @@
 // The server's keys and token.
-#ifndef VAESTREAM_SERVER_GRPC_SECURITY_H_
-#define VAESTREAM_SERVER_GRPC_SECURITY_H_
+#ifndef VAESTREAM_SERVER_SECURITY_H_
+#define VAESTREAM_SERVER_SECURITY_H_
 
 #include <array>
 #include <optional>
@@ -41,4 +41,4 @@ class Security {
 
 }  // namespace vaestream
 
-#endif  // VAESTREAM_SERVER_GRPC_SECURITY_H_
+#endif  // VAESTREAM_SERVER_SECURITY_H_

@@ -1,4 +1,4 @@
-#include "server/grpc/security.h"
+#include "server/security.h"
 
 #include <algorithm>
 #include <fstream>

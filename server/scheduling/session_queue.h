@@ -1,5 +1,6 @@
-// The life cycle and queue of one session. It knows nothing of gRPC, threads or devices: the
-// scheduler drives it under its lock.
+// One session's life cycle, and the queue of its latents from their arrival until the client has
+// taken their frames. It knows nothing of gRPC, threads or devices: the scheduler drives it under
+// its lock.
 //
 //   kOpening --Opened--> kDecoding --Park--> kParked
 //                            ^                  |
@@ -7,8 +8,8 @@
 //
 // Any state goes to kEnded by Fail, and the last two also when input is closed and all output is
 // taken. A parked session has no state on the device, only the latents that rebuild it.
-#ifndef VAESTREAM_SERVER_SCHEDULING_SESSION_H_
-#define VAESTREAM_SERVER_SCHEDULING_SESSION_H_
+#ifndef VAESTREAM_SERVER_SCHEDULING_SESSION_QUEUE_H_
+#define VAESTREAM_SERVER_SCHEDULING_SESSION_QUEUE_H_
 
 #include <cstdint>
 #include <deque>
@@ -39,7 +40,7 @@ struct Output {
   bool reset = false;
 };
 
-class Session {
+class SessionQueue {
  public:
   enum class State : uint8_t { kOpening, kDecoding, kParked, kEnded };
 
@@ -60,7 +61,7 @@ class Session {
   struct Preview {
     Kind kind = Kind::kReset;
     int latents = 0;
-    double steps = 0;  // Its work.
+    double steps = 0;  // Its work, where a latent that runs every layer is 1.
     absl::Time arrived;
     int position = 0;         // How many latents of its chunk give frames before it.
     bool rebuilding = false;  // It follows a kReplay on the way to a wanted frame.
@@ -73,7 +74,7 @@ class Session {
   };
 
   // `replay_work` is the decoder's, and must outlive the session.
-  Session(Position start, std::span<const double> replay_work)
+  SessionQueue(Position start, std::span<const double> replay_work)
       : replay_work_(replay_work), position_(start), first_played_(start.first_wanted) {}
 
   State state() const { return state_; }
@@ -102,7 +103,8 @@ class Session {
   void Park();
   // Whether it is parked with work queued, and all earlier output is taken.
   bool WantsWake() const;
-  // Queues the tail ahead of that work, and returns where a fresh decoder state must begin.
+  // Queues the latents that rebuild the state ahead of that work, and returns the position at
+  // which a fresh decoder state must begin.
   Position Wake();
 
   // Output, in order. Its frames stay valid, and hold one of the session's buffers, until Pop.
@@ -145,4 +147,4 @@ class Session {
 
 }  // namespace vaestream
 
-#endif  // VAESTREAM_SERVER_SCHEDULING_SESSION_H_
+#endif  // VAESTREAM_SERVER_SCHEDULING_SESSION_QUEUE_H_

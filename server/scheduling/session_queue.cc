@@ -1,4 +1,4 @@
-#include "server/scheduling/session.h"
+#include "server/scheduling/session_queue.h"
 
 #include <algorithm>
 #include <ranges>
@@ -12,20 +12,22 @@ namespace {
 
 // Another chunk is read while fewer latents than this wait, so the device never idles for input.
 constexpr size_t kQueuedLatents = 4;
-// Output without frames holds no buffers, so this alone bounds it when the reader stalls.
+// Input stops while this many outputs wait for the client. Those with frames are bounded anyway by
+// the transfer buffers that they hold, but those of replayed latents hold none.
 constexpr size_t kUntakenOutputs = 64;
-// In steps: a latent that runs no layer is still uploaded.
+// The least work that a replayed latent counts as, in whole steps. One that runs no layer must
+// still be uploaded.
 constexpr double kLeastWork = 0.01;
 
 }  // namespace
 
-void Session::Opened() {
+void SessionQueue::Opened() {
   if (state_ != State::kOpening) return;
   state_ = State::kDecoding;
   EndIfFinished();
 }
 
-void Session::Fail(absl::Status status) {
+void SessionQueue::Fail(absl::Status status) {
   if (state_ == State::kEnded) return;
   state_ = State::kEnded;
   status_ = std::move(status);
@@ -36,14 +38,15 @@ void Session::Fail(absl::Status status) {
   completed_ = started_ = 0;
 }
 
-bool Session::WantsInput() const {
+bool SessionQueue::WantsInput() const {
   // Latents that only rebuild state go several to a task, so more of them may wait.
   return state_ != State::kOpening && !input_closed_ && completed_ < kUntakenOutputs &&
          entries_.size() - started_ <
              kQueuedLatents + std::clamp<int64_t>(unwanted(), 0, history());
 }
 
-void Session::PushChunk(int64_t first_latent, std::vector<PackedLatent> latents, absl::Time now) {
+void SessionQueue::PushChunk(int64_t first_latent, std::vector<PackedLatent> latents,
+                             absl::Time now) {
   if (input_closed_ || latents.empty()) return;
   const int count = static_cast<int>(latents.size());
   const int64_t silent = std::max<int64_t>(0, first_played_ - first_latent);
@@ -56,24 +59,24 @@ void Session::PushChunk(int64_t first_latent, std::vector<PackedLatent> latents,
   entries_.back().output.receipt = {first_latent, count};
 }
 
-void Session::PushReset(absl::Time now) {
+void SessionQueue::PushReset(absl::Time now) {
   if (input_closed_) return;
   entries_.push_back({.arrived = now, .output = {.reset = true}});
   first_played_ = 0;
 }
 
-void Session::CloseInput(absl::Status status) {
+void SessionQueue::CloseInput(absl::Status status) {
   if (std::exchange(input_closed_, true)) return;
   status_ = std::move(status);
   EndIfFinished();
 }
 
-bool Session::CanStart() const {
+bool SessionQueue::CanStart() const {
   return state_ == State::kDecoding && started_ < entries_.size() &&
          buffers_held_ < Decoder::kStepsInFlight;
 }
 
-Session::Preview Session::Next() const {
+SessionQueue::Preview SessionQueue::Next() const {
   const Entry& first = entries_[started_];
   Preview next = {.arrived = first.arrived, .position = first.position};
   if (first.output.reset) return next;
@@ -97,7 +100,7 @@ Session::Preview Session::Next() const {
   return next;
 }
 
-Session::Task Session::Start(absl::Time now) {
+SessionQueue::Task SessionQueue::Start(absl::Time now) {
   const Preview next = Next();
   next_buffers_ = (next_buffers_ + 1) % Decoder::kStepsInFlight;
   ++buffers_held_;
@@ -117,12 +120,15 @@ Session::Task Session::Start(absl::Time now) {
     if (std::ssize(tail_) > history()) tail_.pop_front();
     ++position_.next;
   }
-  // Buffers are reused in order. A replay can free its own early since no frames precede it.
+  // The sets of transfer buffers are handed out in rotation, so they must be released in the same
+  // order. A set that carries frames is released when the client has taken them, in Pop. A replay
+  // gives no frames, so its set is released as soon as it completes. That cannot overtake an
+  // earlier set with frames, because a replay only starts when no frames are waiting to be taken.
   entries_[started_ - 1].holds_buffers = next.kind != Kind::kReplay;
   return task;
 }
 
-void Session::Complete(const absl::StatusOr<StepResult>& result) {
+void SessionQueue::Complete(const absl::StatusOr<StepResult>& result) {
   if (running_.empty()) return;  // Dropped by an earlier failure.
   if (!result.ok()) {
     entries_.resize(completed_);
@@ -148,19 +154,19 @@ void Session::Complete(const absl::StatusOr<StepResult>& result) {
   if (!entries_[completed_ - 1].holds_buffers) --buffers_held_;
 }
 
-void Session::Park() {
+void SessionQueue::Park() {
   CHECK(running_.empty());
   if (state_ == State::kDecoding) state_ = State::kParked;
 }
 
-bool Session::WantsWake() const {
+bool SessionQueue::WantsWake() const {
   return state_ == State::kParked && completed_ == 0 && !entries_.empty();
 }
 
-Session::Position Session::Wake() {
+SessionQueue::Position SessionQueue::Wake() {
   CHECK(WantsWake());
   state_ = State::kDecoding;
-  // A clip that is about to end needs no rebuilding.
+  // If a Reset comes next, the old clip's state would be discarded at once, so it is not rebuilt.
   if (entries_.front().output.reset) tail_.clear();
   position_.first_wanted = std::max(position_.first_wanted, position_.next);
   position_.next -= std::ssize(tail_);
@@ -171,12 +177,12 @@ Session::Position Session::Wake() {
   return position_;
 }
 
-std::optional<Output> Session::Front() const {
+std::optional<Output> SessionQueue::Front() const {
   if (completed_ == 0) return std::nullopt;
   return entries_.front().output;
 }
 
-void Session::Pop() {
+void SessionQueue::Pop() {
   if (completed_ == 0) return;  // Dropped by a failure since Front.
   buffers_held_ -= entries_.front().holds_buffers;
   entries_.pop_front();
@@ -185,7 +191,7 @@ void Session::Pop() {
   EndIfFinished();
 }
 
-void Session::EndIfFinished() {
+void SessionQueue::EndIfFinished() {
   if (state_ != State::kOpening && input_closed_ && entries_.empty()) state_ = State::kEnded;
 }
 
