@@ -1,9 +1,12 @@
 workspace(name = "vaestream")
 
+load("//tests/compatibility:release.bzl", "release_repository")
 load("//tools/rules:environment.bzl", "environment_repository")
 load("//tools/rules:repositories.bzl", "vaestream_repositories")
 
 vaestream_repositories()
+
+release_repository(name = "release")
 
 environment_repository(
     name = "cluster",
