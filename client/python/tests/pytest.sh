@@ -6,6 +6,9 @@ python=$(readlink -f "$1")
 mkdir "$TEST_TMPDIR/checkout"
 cp -rL --no-preserve=mode LICENSE ./*.{py,toml,txt} client deploy docs proto tests tools \
   "$TEST_TMPDIR/checkout"
+# Sandboxed tests have the same process ids, so the OpenMP of numpy can take a test that starts
+# beside it for a second copy of itself, and abort.
+export KMP_DUPLICATE_LIB_OK=TRUE
 export VAESTREAM_BINARY=$PWD/vaestream HOME=$TEST_TMPDIR
 cd "$TEST_TMPDIR/checkout/client/python/tests"
 exec "$python" -B -m pytest -p no:cacheprovider --durations=5 --basetemp="$TEST_TMPDIR/pytest" \
