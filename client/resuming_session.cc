@@ -105,7 +105,7 @@ absl::Status ResumingSession::Finish() {
   const absl::MutexLock lock(mutex_);
   CountIdlingAsProgress();
   finishing_ = true;
-  const auto ended = [&] { return result_.has_value(); };
+  const auto ended = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return result_.has_value(); };
   mutex_.Await(absl::Condition(&ended));
   return *result_;
 }
@@ -113,7 +113,7 @@ absl::Status ResumingSession::Finish() {
 void ResumingSession::Cancel() { Fail(absl::CancelledError("the session was cancelled")); }
 
 absl::Status ResumingSession::Append(Journal::Entry entry) {
-  const auto ready = [&] {
+  const auto ready = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     const size_t messages = journal_->unacknowledged();
     const size_t bytes = journal_->unacknowledged_bytes() + entry.data.size();
     const bool room =
@@ -266,7 +266,7 @@ absl::Status ResumingSession::Drive() {
 
 // Gives the journal to the stream until that ends, and returns how it did.
 absl::Status ResumingSession::Feed() {
-  const auto ready = [&] {
+  const auto ready = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return journal_->has_unsent() || finishing_ || stream_ended_ || !failure_.ok();
   };
   std::shared_ptr<Session> session;
@@ -293,8 +293,12 @@ absl::Status ResumingSession::Feed() {
 
 // OK with `session_` unset if the caller has finished and lacks nothing.
 absl::Status ResumingSession::Resume(const absl::Status& cause) {
-  const auto needless = [&] { return finishing_ && journal_->settled(); };
-  const auto stopped = [&] { return !failure_.ok() || needless(); };
+  const auto needless = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return finishing_ && journal_->settled();
+  };
+  const auto stopped = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return !failure_.ok() || needless();
+  };
   const auto skip_reset = [&] {
     const absl::MutexLock lock(mutex_);
     return journal_->SkipReset();
