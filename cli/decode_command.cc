@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cli/architecture.h"
+#include "cli/clip_job.h"
 #include "cli/progress.h"
 #include "cli/signal_guard.h"
 #include "cli/spool.h"
@@ -21,8 +22,6 @@
 namespace vaestream::cli {
 namespace {
 
-// Half of the server's receive limit, less room for a chunk's other fields.
-constexpr int64_t kLargestChunkBytes = (32 << 20) - 64;
 // How soon a signal is noticed.
 constexpr std::chrono::milliseconds kTick{50};
 
@@ -30,71 +29,29 @@ absl::Status About(std::string_view subject, const absl::Status& status) {
   return {status.code(), absl::StrCat(subject, ": ", status.message())};
 }
 
-absl::StatusOr<v1::LatentSpace> ChooseSpace(const DecodeOptions& options, const LatentFile& file) {
-  using enum LatentFile::Origin;
-  if (file.origin() == kComfyUi && options.space == v1::LATENT_SPACE_NORMALIZED) {
-    Progress::Warn(absl::StrCat(options.latents,
-                                " is from ComfyUI, whose own samplers save raw "
-                                "latents; taking it as normalized, as --space says"));
-  }
-  if (options.space != v1::LATENT_SPACE_UNSPECIFIED) return options.space;
-  if (file.origin() == kComfyUi) return v1::LATENT_SPACE_RAW;
-  return absl::InvalidArgumentError(absl::StrCat(
-      options.latents, ": the file ",
-      file.origin() == kUnmarkedComfyUi ? "lacks ComfyUI's marker latent_format_version_0, so it "
-                                        : "",
-      "does not tell its latent space; give --space normalized for a diffusion model's latents, or "
-      "--space raw for those that a VAE's decode takes"));
-}
-
-// No server can notice these mistakes.
-void WarnOfAGuessedLayout(const std::string& path, const LatentFile& file) {
-  std::string doubt;
-  if (const auto other = file.OtherLayoutWith(file.channels())) {
-    doubt = absl::StrFormat("it has two axes of %d, and --layout %s is the other way",
-                            file.channels(), *other);
-  } else if (file.layout().ends_with('c')) {
-    doubt = absl::StrFormat("if its last axis, of %d, is the width, it is not for a Wan VAE",
-                            file.channels());
-  } else if (file.layout() == "tchw" && file.latents() > 1) {
-    doubt = "for a batch of images, give --layout bchw and --item";
-  }
-  if (!doubt.empty())
-    Progress::Warn(absl::StrCat(path, " is read as ", file.layout(), "; ", doubt));
-}
-
-// Finds what Destination::Open would refuse, and leaves nothing behind.
-absl::Status CheckOutput(const DecodeOptions& options) {
+// Finds what would be refused of the output, and leaves nothing behind.
+absl::Status CheckOutput(const Clip& clip) {
   const SignalGuard signals;
-  RETURN_IF_ERROR(Destination::Open(options.output, options.latents).status());
-  return signals.status();
-}
-
-// Whether a writer for `format` can take the frames that `opened` announces.
-bool Announces(const v1::Opened& opened, v1::PixelFormat format) {
-  if (format == v1::PIXEL_FORMAT_JPEG) return opened.format() == format;
-  const int64_t shape[] = {opened.frame_height(), opened.frame_width()};
-  const int64_t rgb_bytes = CheckedBytes(shape, 3).value_or(0);
-  return opened.frame_bytes() == (format == v1::PIXEL_FORMAT_RGB8 ? rgb_bytes : rgb_bytes / 2);
-}
-
-std::optional<v1::Model> Choose(const std::vector<v1::Model>& models, const std::string& name) {
-  for (const v1::Model& model : models) {
-    if (name.empty() ? models.size() == 1 : model.name() == name) return model;
+  ASSIGN_OR_RETURN(const Destination output,
+                   Destination::Open(clip.options.output, clip.options.latents));
+  if (output.kind() == OutputKind::kPng && !clip.IsStill()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s is a clip of %d latents, and %s holds one frame; choose it with --frame, from 0, or "
+        "name a folder for them all",
+        clip.options.latents, clip.file.latents(), output.name));
   }
-  return std::nullopt;
+  return signals.status();
 }
 
 // Decodes a file into a writer, in one or more consecutive parts that run at once.
 class Job {
  public:
-  Job(const DecodeOptions& options, const LatentFile& file,
-      std::shared_ptr<client::Replicas> replicas, const SignalGuard& signals,
-      const Destination& output)
-      : options_(options),
-        file_(file),
-        replicas_(std::move(replicas)),
-        signals_(signals),
+  Job(const Clip& clip, const Destination& output, const ClipJobContext& context)
+      : options_(clip.options),
+        file_(clip.file),
+        context_(context),
+        replicas_(context.replicas),
+        signals_(context.signals),
         output_(output) {}
 
   // Opens every part's session.
@@ -105,7 +62,7 @@ class Job {
     std::optional<v1::Model> model;
     if (options_.from_latent > 0) {
       ASSIGN_OR_RETURN(const auto models, replicas_->ListModels());
-      model = Choose(models, options_.model_name);
+      model = ChooseModel(models, options_.model_name);
     }
     for (int64_t i = 0; i < parts; ++i) {
       Part& part = parts_.emplace_back();
@@ -113,7 +70,7 @@ class Job {
       part.end = options_.from_latent + wanted * (i + 1) / parts;
       if (model) part.first = std::max<int64_t>(0, part.first_wanted - model->history_latents());
       if (i > 0) part.spool.emplace(output_.spool_folder);
-      RETURN_IF_ERROR(OpenPart(part, i > 0 ? model : std::nullopt));
+      RETURN_IF_ERROR(OpenPart(part, i > 0 ? model : context_.required_model));
       model = opened().model();
     }
     return absl::OkStatus();
@@ -127,16 +84,18 @@ class Job {
     }
     const std::future<void> done = std::async(std::launch::async, [&] { Note(Join()); });
     const uint64_t total = FramesOf(options_.from_latent, file_.latents());
-    Progress progress(total);
-    while (done.wait_for(kTick) != std::future_status::ready) {
+    do {
       uint64_t frames = 0;
       for (const Part& part : parts_) frames += part.frames;
-      progress.Show(frames);
+      context_.on_progress(frames, total);
       Note(signals_.status());
-    }
+    } while (done.wait_for(kTick) != std::future_status::ready);
     for (Part& part : parts_) part.done.wait();
     RETURN_IF_ERROR(status());
-    return absl::StrCat(total, total == 1 ? " frame of " : " frames of ", FrameSize(opened()));
+    context_.on_progress(total, total);
+    const bool one = total == 1 || options_.output.frame;
+    return absl::StrCat(one ? "1 frame" : absl::StrCat(total, " frames"), " of ",
+                        FrameSize(opened()));
   }
 
  private:
@@ -190,7 +149,7 @@ class Job {
     part.session = *std::move(session);
 
     const v1::Opened& answer = part.session->opened();
-    if (FrameSize(answer) != FrameSize(opened()) || !Announces(answer, output_.format)) {
+    if (FrameSize(answer) != FrameSize(opened()) || !output_.Takes(answer)) {
       return absl::InternalError(absl::StrFormat(
           "server %s: its frames of %s have %d bytes, so are not %s", part.session->address(),
           FrameSize(opened()), answer.frame_bytes(), v1::PixelFormat_Name(output_.format)));
@@ -205,8 +164,8 @@ class Job {
   // Adds what only this side knows to the server's reason for not opening a session.
   absl::Status ExplainRefusal(const absl::Status& refusal) const {
     if (!absl::IsInvalidArgument(refusal)) return refusal;
-    const std::optional<v1::Model> model =
-        Choose(replicas_->ListModels().value_or(std::vector<v1::Model>()), options_.model_name);
+    const std::optional<v1::Model> model = ChooseModel(
+        replicas_->ListModels().value_or(std::vector<v1::Model>()), options_.model_name);
     const int64_t channels = model ? model->latent_channels() : 0;
     const std::optional<std::string> other = file_.OtherLayoutWith(channels);
     if (channels == file_.channels() || !other) return About(options_.latents, refusal);
@@ -225,7 +184,9 @@ class Job {
     absl::Status sent;
     for (int64_t first = part.first; first < part.end && sent.ok(); first += chunk) {
       const int64_t count = std::min(chunk, part.end - first);
-      sent = part.session->Send(dtype, v1::LAYOUT_TCHW, file_.Read(first, count));
+      const std::string latents = file_.Read(first, count);
+      RETURN_IF_ERROR(file_.CheckUnchanged());
+      sent = part.session->Send(dtype, v1::LAYOUT_TCHW, latents);
     }
     if (sent.ok()) sent = part.session->Finish();
     if (!sent.ok()) return absl::IsInvalidArgument(sent) ? About(options_.latents, sent) : sent;
@@ -266,6 +227,7 @@ class Job {
 
   const DecodeOptions& options_;
   const LatentFile& file_;
+  const ClipJobContext& context_;
   const std::shared_ptr<client::Replicas> replicas_;
   const SignalGuard& signals_;
   const Destination& output_;
@@ -277,45 +239,56 @@ class Job {
 
 }  // namespace
 
+std::optional<v1::Model> ChooseModel(const std::vector<v1::Model>& models,
+                                     const std::string& name) {
+  for (const v1::Model& model : models) {
+    if (name.empty() ? models.size() == 1 : model.name() == name) return model;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<std::string> DecodeClip(const Clip& clip, const Destination& output,
+                                       const ClipJobContext& context) {
+  Job job(clip, output, context);
+  const absl::Status opened = job.Open();
+  absl::StatusOr<std::string> frames = opened.ok() ? job.Run() : opened;
+  // Ctrl-C reaches ffmpeg too, so a signal explains any other error.
+  RETURN_IF_ERROR(context.signals.status()).SetAppend()
+      << (output.staged ? "; nothing was written" : "");
+  if (frames.ok() && output.staged) {
+    RETURN_IF_ERROR(About(output.name, output.staged->Commit()));
+  }
+  return frames;
+}
+
 absl::Status RunDecode(DecodeOptions options,
                        const std::function<absl::StatusOr<std::string>()>& server_address) {
-  for (const auto& [flag, value] :
-       {std::pair("--chunk", options.chunk), std::pair("--parallel", options.parallel)}) {
-    if (value >= 1) continue;
-    return absl::InvalidArgumentError(absl::StrCat(flag, " is ", value, "; it must be at least 1"));
+  {
+    ASSIGN_OR_RETURN(const Clip without_a_model, Clip::Open(options, std::nullopt));
+    RETURN_IF_ERROR(CheckOutput(without_a_model));
   }
-  ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.latents, options.selection));
-  ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file));
-  if (!options.selection.layout) WarnOfAGuessedLayout(options.latents, file);
-  if (file.latent_bytes() > kLargestChunkBytes) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s: one latent of %s has %d bytes, and a message holds %d; check --layout, or use fp16",
-        options.latents, ShapeText({{file.channels(), file.height(), file.width()}}),
-        file.latent_bytes(), kLargestChunkBytes));
-  }
-  if (options.from_latent < 0 || options.from_latent >= file.latents()) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("--from-latent is %d; it must be from 0 to %d, the last latent of %s",
-                        options.from_latent, file.latents() - 1, options.latents));
-  }
-  RETURN_IF_ERROR(CheckOutput(options));
   // This may download a model for minutes, so signals stay fatal, and there is nothing to clean up.
   ASSIGN_OR_RETURN(const std::string address, server_address());
+  ASSIGN_OR_RETURN(const auto replicas, client::Replicas::Create(address, options.connection));
+  ASSIGN_OR_RETURN(const std::vector<v1::Model> models, replicas->ListModels());
+  // If there is no such model, the server will say so.
+  const std::optional<v1::Model> model = ChooseModel(models, options.model_name);
+  ASSIGN_OR_RETURN(const Clip clip, Clip::Open(std::move(options), model));
+  RETURN_IF_ERROR(CheckOutput(clip));
+  std::ranges::for_each(clip.warnings, Progress::Warn);
 
   // The order of these matters: the writer stops, its files go, and then signals are fatal again.
   const SignalGuard signals;
-  ASSIGN_OR_RETURN(const Destination output, Destination::Open(options.output, options.latents));
-  ASSIGN_OR_RETURN(auto replicas, client::Replicas::Create(address, options.connection));
-  Job job(options, file, std::move(replicas), signals, output);
-  const absl::Status opened = job.Open();
-  const absl::StatusOr<std::string> frames = opened.ok() ? job.Run() : opened;
-  // Ctrl-C reaches ffmpeg too, so a signal explains any other error.
-  RETURN_IF_ERROR(signals.status()).SetAppend() << (output.staged ? "; nothing was written" : "");
-  RETURN_IF_ERROR(frames.status());
-  if (output.staged) {
-    RETURN_IF_ERROR(About(output.name, output.staged->Commit()));
-  }
-  absl::FPrintF(stderr, "Wrote %s to %s\n", *frames, output.name);
+  ASSIGN_OR_RETURN(const Destination output,
+                   Destination::Open(clip.options.output, clip.options.latents));
+  std::optional<Progress> progress(std::in_place);
+  const auto show = [&](uint64_t frames, uint64_t total) {
+    progress->Show(absl::StrCat(frames, " of ", total, " frames"), frames);
+  };
+  ASSIGN_OR_RETURN(const std::string frames,
+                   DecodeClip(clip, output, {replicas, signals, std::nullopt, show}));
+  progress.reset();
+  absl::FPrintF(stderr, "Wrote %s to %s\n", frames, output.name);
   return absl::OkStatus();
 }
 

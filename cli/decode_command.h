@@ -18,6 +18,8 @@ struct DecodeOptions {
   OutputOptions output;
   std::string model_name;  // May be empty if the server has one model.
   v1::LatentSpace space = v1::LATENT_SPACE_UNSPECIFIED;  // Needed unless the file tells.
+  // For a file that does not tell, if `space` is unspecified.
+  v1::LatentSpace default_space = v1::LATENT_SPACE_UNSPECIFIED;
   LatentSelection selection;
   int chunk = 3;            // Latents in a message; fewer where that would reach 32 MiB.
   int64_t from_latent = 0;  // The first whose frames are written.

@@ -179,6 +179,21 @@ TEST_F(DecodeCommandTest, AServerErrorLeavesNothing) {
   }
 }
 
+TEST_F(DecodeCommandTest, AnInputThatIsRewrittenMeanwhileLeavesNothing) {
+  options_.chunk = 1;
+  for (const bool shorter : {true, false}) {
+    UseZeros({2, 6, 2048, 1024});  // More than the client reads ahead.
+    const uintmax_t size = std::filesystem::file_size(options_.latents);
+    after_chunk_ = [&] {
+      std::filesystem::resize_file(options_.latents, 0);
+      if (!shorter) std::filesystem::resize_file(options_.latents, size);
+      return grpc::Status::OK;
+    };
+    EXPECT_THAT(Decode(), Fails(StatusCode::kAborted, "zeros.npy: ", "changed"));
+    ExpectFolderUntouched();
+  }
+}
+
 TEST_F(DecodeCommandTest, AWriteErrorLeavesNothing) {
   for (const char* name : {"out.npy", "frames"}) {
     options_.output.name = folder_ / name;

@@ -35,17 +35,32 @@ class FrameWriter {
   virtual void Cancel() {}
 };
 
-// RGB8, to uint8 [frames, height, width, 3].
-std::unique_ptr<FrameWriter> NewNpyWriter(const std::filesystem::path& path);
+// To an array [frames, height, width, 3]. `bits` is 8 for RGB8, 16 for FLOAT16 or 32 for FLOAT32.
+std::unique_ptr<FrameWriter> NewNpyWriter(const std::filesystem::path& path, int bits = 8);
 
-// RGB8, to frame_00000.png onward, in a folder that Start makes.
-std::unique_ptr<FrameWriter> NewPngWriter(const std::filesystem::path& folder);
+// To frame_00000.png onward, in a folder that Start makes. The pictures are tagged as sRGB. `bits`
+// is 8 for RGB8, or 16 for FLOAT32.
+std::unique_ptr<FrameWriter> NewPngWriter(const std::filesystem::path& folder, int bits = 8);
 
-// JPEG, to frame_00000.jpg onward, likewise.
+// The same, but only the frame that is written after `skipped` others, to one file.
+std::unique_ptr<FrameWriter> NewStillWriter(const std::filesystem::path& path, int bits,
+                                            int64_t skipped);
+
+// JPEG, to frame_00000.jpg onward, in a folder that Start makes.
 std::unique_ptr<FrameWriter> NewJpegWriter(const std::filesystem::path& folder);
 
-// YUV420P, to H.264 that is tagged as BT.709. NOT_FOUND unless ffmpeg is on PATH.
-absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem::path& path);
+inline constexpr int kDefaultCrf = 17;
+
+// YUV420P, to H.264 that is tagged as BT.709. `crf` is x264's constant rate factor. NOT_FOUND
+// unless ffmpeg is on PATH.
+absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem::path& path,
+                                                          int crf = kDefaultCrf);
+
+enum class ProResProfile : uint8_t { k422Hq, k4444 };
+
+// FLOAT32, to ProRes of 10 bits in a QuickTime file, likewise.
+absl::StatusOr<std::unique_ptr<FrameWriter>> NewProResWriter(const std::filesystem::path& path,
+                                                             ProResProfile profile);
 
 // YUV420P, to YUV4MPEG2 in a file, or on a descriptor that stays the caller's.
 std::unique_ptr<FrameWriter> NewY4mWriter(const std::filesystem::path& path);

@@ -92,12 +92,15 @@ absl::StatusOr<LatentFile> LatentFile::Open(const std::string& path,
                                             const LatentSelection& selection) {
   ASSIGN_OR_RETURN(MappedFile mapped, MappedFile::Open(path));
   LatentFile file(std::move(mapped));
-  RETURN_IF_ERROR(file.Select(selection)).SetPrepend() << path << ": ";
+  const MappedFile::Access access(*file.file_);
+  const absl::Status selected = file.Select(selection);
+  RETURN_IF_ERROR(file.CheckUnchanged());
+  RETURN_IF_ERROR(selected).SetPrepend() << path << ": ";
   return file;
 }
 
 absl::Status LatentFile::Select(const LatentSelection& selection) {
-  ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file_.bytes()));
+  ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file_->bytes()));
   ASSIGN_OR_RETURN(key_, ChooseKey(parsed.arrays, selection.key));
   array_ = parsed.arrays.at(key_);
   if (key_ == kComfyKey) {
@@ -112,14 +115,20 @@ absl::Status LatentFile::Select(const LatentSelection& selection) {
   if (array_.data.empty()) {
     return absl::InvalidArgumentError(absl::StrCat("the shape ", shape, " has an empty axis"));
   }
-  const int64_t batch = AxisOf('b').extent;
+  const int64_t batch = items();
   item_ = selection.item.value_or(0);
   if ((batch > 1 && !selection.item) || item_ < 0 || item_ >= batch) {
     return absl::InvalidArgumentError(absl::StrFormat(
-        "read as %s, the shape %s is a batch of %d; choose a clip with --item, from 0 to %d",
+        "read as %s, the shape %s is a batch of %d; choose a clip with --item, from 0 to %d, or "
+        "decode them all with --all-items",
         layout_, shape, batch, batch - 1));
   }
   return absl::OkStatus();
+}
+
+void LatentFile::SelectItem(int64_t item) {
+  CHECK(item >= 0 && item < items());
+  item_ = item;
 }
 
 LatentFile::Axis LatentFile::AxisOf(char letter) const {
@@ -141,6 +150,7 @@ std::optional<std::string> LatentFile::OtherLayoutWith(int64_t channels) const {
 
 std::string LatentFile::Read(int64_t first, int64_t count) const {
   CHECK(first >= 0 && count >= 0 && first + count <= latents());
+  const MappedFile::Access access(*file_);
   const auto size = static_cast<int64_t>(ByteSize(*array_.dtype));
   const Axis time = AxisOf('t'), channel = AxisOf('c'), row = AxisOf('h'), column = AxisOf('w');
   const std::string_view clip = array_.data.substr(item_ * AxisOf('b').stride);

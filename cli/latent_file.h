@@ -2,7 +2,9 @@
 #ifndef VAESTREAM_CLI_LATENT_FILE_H_
 #define VAESTREAM_CLI_LATENT_FILE_H_
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -39,7 +41,14 @@ class LatentFile {
   const std::string& layout() const { return layout_; }
   Origin origin() const { return origin_; }
 
-  int64_t latents() const { return AxisOf('t').extent; }
+  // How many clips the array holds. A copy of this object shares the file, and may select another.
+  int64_t items() const { return AxisOf('b').extent; }
+  void SelectItem(int64_t item);
+
+  // Ends the clip after `latents`, if it is longer.
+  void KeepFirst(int64_t latents) { most_latents_ = latents; }
+
+  int64_t latents() const { return std::min(AxisOf('t').extent, most_latents_); }
   int64_t channels() const { return AxisOf('c').extent; }
   int64_t height() const { return AxisOf('h').extent; }
   int64_t width() const { return AxisOf('w').extent; }
@@ -51,8 +60,12 @@ class LatentFile {
   DType dtype() const { return array_.dtype == DType::kFp64 ? DType::kFp32 : *array_.dtype; }
   int64_t latent_bytes() const { return channels() * height() * width() * ByteSize(dtype()); }
 
-  // `count` latents from `first` on, as row-major [count, channels, height, width].
+  // `count` latents from `first` on, as row-major [count, channels, height, width]. They mean
+  // nothing unless CheckUnchanged passes afterwards.
   std::string Read(int64_t first, int64_t count) const;
+
+  // An error, which names the path, if another program has written to the file since Open.
+  absl::Status CheckUnchanged() const { return file_->CheckUnchanged(); }
 
  private:
   struct Axis {
@@ -60,17 +73,18 @@ class LatentFile {
     int64_t stride = 0;  // In bytes.
   };
 
-  explicit LatentFile(MappedFile file) : file_(std::move(file)) {}
+  explicit LatentFile(MappedFile file) : file_(std::make_shared<MappedFile>(std::move(file))) {}
 
   absl::Status Select(const LatentSelection& selection);
   // An axis that the file lacks has an extent of 1.
   Axis AxisOf(char letter) const;
 
-  MappedFile file_;
+  std::shared_ptr<const MappedFile> file_;
   Array array_;
   std::string key_;
   std::string layout_;
   int64_t item_ = 0;
+  int64_t most_latents_ = INT64_MAX;
   Origin origin_ = Origin::kUnknown;
 };
 

@@ -13,6 +13,8 @@
 #include "absl/strings/str_format.h"
 #include "cli/bench/bench.h"
 #include "cli/decode_command.h"
+#include "cli/decode_flags.h"
+#include "cli/decode_many.h"
 #include "cli/flags.h"
 #include "cli/inspect_command.h"
 #include "cli/serve_command.h"
@@ -29,6 +31,7 @@ struct Flags {
   ServeFlags serve;
   std::string server;
   DecodeOptions decode;
+  ManyOptions many;
   InspectOptions inspect;
   bench::Options bench;
   bool json = false;
@@ -50,41 +53,21 @@ CLI::Option* AddServerFlags(CLI::App& command, CLI::App& group, Flags& flags) {
   return server;
 }
 
-void AddOutputFlags(CLI::App& command, OutputOptions& options) {
-  command
-      .add_option("-o,--output", options.name,
-                  "OUT.mp4, OUT.y4m, OUT.npy, a folder for pictures, or - for y4m on stdout")
-      ->required();
-  const auto read_rate = [&fps = options.fps](const std::string& text) {
-    fps = ParseFrameRate(text);
-    if (fps) return;
-    throw CLI::ValidationError(
-        "--fps", text + " is not a rate from 0.001 to 1000, such as 24, 12.5 or 30000/1001");
-  };
-  command.add_option_function<std::string>(
-      "--fps", read_rate, "A video's frame rate; by default 16 for Wan 2.1 and 24 for Wan 2.2");
-  CLI::Option* jpeg =
-      command.add_flag("--jpeg", options.jpeg, "Fill the folder with JPEGs, not PNGs");
-  command.add_option("--quality", options.jpeg_quality, "The JPEGs' quality; 90 by default")
-      ->check(CLI::Range(1, 100))
-      ->needs(jpeg);
-}
-
 CLI::App* AddDecode(CLI::App& app, Flags& flags) {
-  CLI::App* decode = app.add_subcommand("decode", "Decode a file of latents");
+  CLI::App* decode = app.add_subcommand("decode", "Decode files of latents");
   DecodeOptions& options = flags.decode;
-  decode->add_option("latents", options.latents, "A .npy, safetensors, .latent or torch.save file")
+  decode
+      ->add_option("latents", flags.many.inputs,
+                   "Files of NumPy, safetensors, ComfyUI or torch.save, or folders of them")
       ->required();
   AddOutputFlags(*decode, options.output);
   CLI::App* where = decode->add_option_group("Decoder")->require_option(1);
   CLI::Option* server = AddServerFlags(*decode, *where, flags);
   decode->add_option("--name", options.model_name, "Which of the server's models")->needs(server);
   AddModelFlags(*decode, *where, flags.model);
-  AddChoice(*decode, "--space", options.space,
-            {{"normalized", v1::LATENT_SPACE_NORMALIZED}, {"raw", v1::LATENT_SPACE_RAW}},
-            "normalized as a diffusion model gives them, or raw as a VAE's decode takes them; "
-            "needed for all but ComfyUI's files");
+  AddSpaceFlags(*decode, options);
   AddSelectionFlags(*decode, options.selection);
+  AddManyFlags(*decode, flags.many);
   decode->add_option("--chunk", options.chunk, "Latents in each message")
       ->check(CLI::Range(1, 4096))
       ->capture_default_str();
@@ -144,7 +127,7 @@ absl::Status Decode(Flags& flags) {
   if (!flags.model.source.empty()) flags.decode.resume_seconds = 0;
   std::unique_ptr<Decoder> decoder;
   std::unique_ptr<Server> embedded;
-  return RunDecode(flags.decode, [&]() -> absl::StatusOr<std::string> {
+  const auto server_address = [&]() -> absl::StatusOr<std::string> {
     if (flags.model.source.empty()) return flags.server;
     ASSIGN_OR_RETURN(decoder, Decoder::Load(flags.model.source, flags.model.request));
     // The least warm-up: nothing here reserves a frame rate, or waits for the first frame.
@@ -152,7 +135,10 @@ absl::Status Decode(Flags& flags) {
                      Server::Start(*decoder, {.model_name = DefaultModelName(flags.model.source),
                                               .warm_up = {{1, 1}}}));
     return embedded->address();
-  });
+  };
+  if (flags.many.Applies()) return RunDecodeMany(flags.decode, flags.many, server_address);
+  flags.decode.latents = flags.many.inputs.front();
+  return RunDecode(flags.decode, server_address);
 }
 
 absl::Status Bench(Flags& flags) {

@@ -12,7 +12,8 @@ namespace {
 
 class NpyWriter final : public FrameWriter {
  public:
-  explicit NpyWriter(std::filesystem::path path) : path_(std::move(path)) {}
+  NpyWriter(std::filesystem::path path, std::string_view descr)
+      : path_(std::move(path)), descr_(descr) {}
   ~NpyWriter() override {
     if (file_ != nullptr) std::fclose(file_);
   }
@@ -21,7 +22,7 @@ class NpyWriter final : public FrameWriter {
     shape_ = {0, video.height, video.width, 3};
     file_ = std::fopen(path_.c_str(), "wbe");
     if (file_ == nullptr) return absl::ErrnoToStatus(errno, "cannot create the file");
-    return Put(NpyHeader("|u1", shape_));
+    return Put(NpyHeader(descr_, shape_));
   }
 
   absl::Status Write(std::string_view rgb) override {
@@ -32,7 +33,7 @@ class NpyWriter final : public FrameWriter {
   absl::Status Finish() override {
     // Padding makes the header 128 bytes for any such shape, so it fits where the first one is.
     if (std::fseek(file_, 0, SEEK_SET) != 0) return Failure();
-    RETURN_IF_ERROR(Put(NpyHeader("|u1", shape_)));
+    RETURN_IF_ERROR(Put(NpyHeader(descr_, shape_)));
     return std::fclose(std::exchange(file_, nullptr)) == 0 ? absl::OkStatus() : Failure();
   }
 
@@ -44,14 +45,15 @@ class NpyWriter final : public FrameWriter {
   }
 
   const std::filesystem::path path_;
+  const std::string_view descr_;
   std::array<int64_t, 4> shape_{};
   std::FILE* file_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<FrameWriter> NewNpyWriter(const std::filesystem::path& path) {
-  return std::make_unique<NpyWriter>(path);
+std::unique_ptr<FrameWriter> NewNpyWriter(const std::filesystem::path& path, int bits) {
+  return std::make_unique<NpyWriter>(path, bits == 8 ? "|u1" : bits == 16 ? "<f2" : "<f4");
 }
 
 }  // namespace vaestream::cli

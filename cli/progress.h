@@ -8,23 +8,22 @@
 
 namespace vaestream::cli {
 
-// Counts frames on stderr: on a terminal in one rewritten line, which the destructor erases, and
+// Reports on stderr: on a terminal in one rewritten line, which the destructor erases, and
 // elsewhere in a line every few seconds.
 class Progress {
  public:
-  explicit Progress(uint64_t total);
+  Progress();
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  // Call it as often as you like.
-  void Show(uint64_t frames);
+  // `done` is such as "3 of 9 clips", and `frames` gives the rate. Call it as often as you like.
+  void Show(std::string_view done, uint64_t frames);
 
   // Prints a line of its own on stderr. For any thread.
   static void Warn(std::string_view text);
 
  private:
-  const uint64_t total_;
   const bool terminal_;
   const absl::Time start_;
   absl::Time due_;

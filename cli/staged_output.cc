@@ -66,16 +66,14 @@ absl::StatusOr<fs::path> Resolve(const fs::path& name) {
 // What to write under `name`, where there is now a `found`.
 absl::StatusOr<OutputKind> ChooseKind(const fs::path& name, fs::file_type found) {
   if (found == fs::file_type::directory) return OutputKind::kFolder;
-  const std::string extension = absl::AsciiStrToLower(name.extension().string());
-  const std::map<std::string, OutputKind> kinds = {{"", OutputKind::kFolder},
-                                                   {".mp4", OutputKind::kMp4},
-                                                   {".npy", OutputKind::kNpy},
-                                                   {".y4m", OutputKind::kY4m}};
-  if (!kinds.contains(extension)) {
+  const std::string extension = name.extension();
+  const std::optional<OutputKind> kind =
+      extension.empty() ? OutputKind::kFolder : KindOfExtension(extension);
+  if (!kind) {
     return absl::InvalidArgumentError(
         absl::StrCat("the extension ", extension,
-                     " is not supported; use .mp4, .y4m, .npy, or a trailing / for a folder of "
-                     "PNGs or, with --jpeg, of JPEGs"));
+                     " is not supported; use .mp4, .mov, .y4m, .npy, .png, or a trailing / for a "
+                     "folder of PNGs or, with --jpeg, of JPEGs"));
   }
   const bool replaceable = found == fs::file_type::regular && !extension.empty();
   if (found != fs::file_type::not_found && !replaceable) {
@@ -83,10 +81,18 @@ absl::StatusOr<OutputKind> ChooseKind(const fs::path& name, fs::file_type found)
                                                       extension.empty() ? "folder" : "regular file",
                                                       "; choose another name"));
   }
-  return kinds.at(extension);
+  return *kind;
 }
 
 }  // namespace
+
+std::optional<OutputKind> KindOfExtension(const std::string& extension) {
+  using enum OutputKind;
+  const std::map<std::string, OutputKind> kinds = {
+      {".mov", kMov}, {".mp4", kMp4}, {".npy", kNpy}, {".png", kPng}, {".y4m", kY4m}};
+  const auto found = kinds.find(absl::AsciiStrToLower(extension));
+  return found == kinds.end() ? std::nullopt : std::optional(found->second);
+}
 
 absl::StatusOr<std::unique_ptr<StagedOutput>> StagedOutput::Create(const std::string& name,
                                                                    const std::string& input) {

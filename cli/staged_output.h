@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -12,7 +13,10 @@
 
 namespace vaestream::cli {
 
-enum class OutputKind : uint8_t { kNpy, kMp4, kY4m, kFolder };
+enum class OutputKind : uint8_t { kNpy, kMp4, kY4m, kFolder, kMov, kPng };
+
+// The kind of file that has this extension, such as ".mp4", in any case.
+std::optional<OutputKind> KindOfExtension(const std::string& extension);
 
 // Owns a hidden folder, .vaestream-XXXXXX, beside the target, and removes it when destroyed.
 //
@@ -21,8 +25,8 @@ enum class OutputKind : uint8_t { kNpy, kMp4, kY4m, kFolder };
 class StagedOutput {
  public:
   // `name` is a folder if it is one already, ends in a slash or has no extension; otherwise it must
-  // end in .npy, .mp4 or .y4m. Symbolic links are followed. Refuses a folder that is not empty, the
-  // file `input`, and a place that cannot be written. Errors name `name`.
+  // end in .mp4, .mov, .y4m, .npy or .png. Symbolic links are followed. Refuses a folder that is
+  // not empty, the file `input`, and a place that cannot be written. Errors name `name`.
   static absl::StatusOr<std::unique_ptr<StagedOutput>> Create(const std::string& name,
                                                               const std::string& input);
 

@@ -15,6 +15,9 @@ saved=$root/cli/testdata
 cp "$saved/same/clean.npy" latents.npy
 cp "$saved/same/comfy.latent" ComfyUI_00001_.latent
 cp "$saved/several.pt" run.pt
+cp "$saved/batch.npy" .
+mkdir cache
+cp latents.npy ComfyUI_00001_.latent cache
 mkdir Wan2.1-T2V-1.3B-Diffusers
 ln -s "$root/tests/demo/model" Wan2.1-T2V-1.3B-Diffusers/vae
 mkdir -p tests/demo
@@ -37,7 +40,8 @@ sed -n '/^```sh$/,/^```$/ { /^```/!p }' "$root/docs/command-line.md" | sed -E "
 bash -euxo pipefail examples.sh
 grep '^bazel-bin/vaestream .*latents.npy' "$root/README.md" | sed 's,^bazel-bin/,,' | bash -euxo pipefail
 
-for output in demo.mp4 clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg; do
+for output in demo.mp4 clip.mp4 clip.npy comfy.mp4 frames/frame_00008.jpg master.mov still.png \
+  previews/latents.mp4 takes/batch.1.mov; do
   [[ -s $output ]] || { echo "FAILED: no example wrote $output" >&2 && exit 1; }
 done
 

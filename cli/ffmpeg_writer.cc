@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <functional>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -16,23 +17,32 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "cli/deep_pixels.h"
 #include "cli/frame_writer.h"
 
 namespace vaestream::cli {
 namespace {
 
-// The frames are BT.709 already, so this only tags them. H.264 sites chroma left by default.
-constexpr std::string_view kEncoding =
-    "-vf setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv "
-    "-c:v libx264 -crf 17 -movflags +faststart -f mp4";
+// The frames are BT.709 already, so this only tags them.
+constexpr std::string_view kColourTags =
+    "-vf setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv";
 
-class Mp4Writer final : public FrameWriter {
+struct Encoding {
+  std::string_view extension;
+  std::string_view pixel_format;  // Of what ffmpeg is sent.
+  std::string arguments;          // For ffmpeg's output, with spaces between them.
+  // Makes that pixel format from a frame. Null if the frames have it already.
+  std::function<std::vector<uint16_t>(const Video&, std::string_view frame)> convert;
+};
+
+class FfmpegWriter final : public FrameWriter {
  public:
-  Mp4Writer(std::string ffmpeg, std::string path)
-      : ffmpeg_(std::move(ffmpeg)), path_(std::move(path)) {}
+  FfmpegWriter(std::string ffmpeg, std::string path, Encoding encoding)
+      : ffmpeg_(std::move(ffmpeg)), path_(std::move(path)), encoding_(std::move(encoding)) {}
 
-  ~Mp4Writer() override {
+  ~FfmpegWriter() override {
     Cancel();
     if (pid_ > 0) TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
     if (input_ >= 0) close(input_);
@@ -40,11 +50,12 @@ class Mp4Writer final : public FrameWriter {
   }
 
   absl::Status Start(const Video& video) override {
+    video_ = video;
     std::vector<std::string> words = absl::StrSplit(
-        absl::StrCat(
-            "ffmpeg -nostdin -loglevel error -f rawvideo -pixel_format yuv420p -video_size ",
-            video.width, "x", video.height, " -framerate ", video.rate.frames, "/",
-            video.rate.seconds, " -i pipe:0 ", kEncoding),
+        absl::StrFormat("ffmpeg -nostdin -loglevel error -f rawvideo -pixel_format %s -video_size "
+                        "%dx%d -framerate %d/%d -i pipe:0 %s %s",
+                        encoding_.pixel_format, video.width, video.height, video.rate.frames,
+                        video.rate.seconds, kColourTags, encoding_.arguments),
         ' ');
     // With the prefix, no name is taken for an option or a protocol.
     words.push_back("file:" + path_);
@@ -73,6 +84,11 @@ class Mp4Writer final : public FrameWriter {
   }
 
   absl::Status Write(std::string_view frame) override {
+    std::vector<uint16_t> converted;
+    if (encoding_.convert) {
+      converted = encoding_.convert(video_, frame);
+      frame = {reinterpret_cast<const char*>(converted.data()), 2 * converted.size()};
+    }
     while (!frame.empty()) {
       const ssize_t sent =
           TEMP_FAILURE_RETRY(send(input_, frame.data(), frame.size(), MSG_NOSIGNAL));
@@ -110,26 +126,49 @@ class Mp4Writer final : public FrameWriter {
  private:
   const std::string ffmpeg_;
   const std::string path_;
+  const Encoding encoding_;
+  Video video_;
   pid_t pid_ = 0;
   int input_ = -1;
   int log_ = -1;
 };
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem::path& path) {
+absl::StatusOr<std::unique_ptr<FrameWriter>> NewFfmpegWriter(const std::filesystem::path& path,
+                                                             const Encoding& encoding) {
   // Searching now, rather than in Start, reports a missing ffmpeg before a model is loaded.
   const char* folders = std::getenv("PATH");
   for (const std::string_view folder : absl::StrSplit(folders != nullptr ? folders : "", ':')) {
     const std::filesystem::path ffmpeg = std::filesystem::path(folder) / "ffmpeg";
     std::error_code ignored;
     if (!folder.empty() && is_regular_file(ffmpeg, ignored) && access(ffmpeg.c_str(), X_OK) == 0) {
-      return std::make_unique<Mp4Writer>(ffmpeg, path);
+      return std::make_unique<FfmpegWriter>(ffmpeg, path, encoding);
     }
   }
-  return absl::NotFoundError(
-      "writing .mp4 needs ffmpeg, which is not on PATH; install it, or write .y4m, .npy or a "
-      "folder");
+  return absl::NotFoundError(absl::StrCat(
+      "writing ", encoding.extension,
+      " needs ffmpeg, which is not on PATH; install it, or write .y4m, .npy or a folder"));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<FrameWriter>> NewMp4Writer(const std::filesystem::path& path,
+                                                          int crf) {
+  // H.264 sites chroma left by default, as the frames do.
+  return NewFfmpegWriter(
+      path,
+      {".mp4", "yuv420p", absl::StrCat("-c:v libx264 -crf ", crf, " -movflags +faststart -f mp4")});
+}
+
+absl::StatusOr<std::unique_ptr<FrameWriter>> NewProResWriter(const std::filesystem::path& path,
+                                                             ProResProfile profile) {
+  const bool halve_chroma = profile == ProResProfile::k422Hq;
+  return NewFfmpegWriter(path,
+                         {".mov", halve_chroma ? "yuv422p10le" : "yuv444p10le",
+                          absl::StrCat("-c:v prores_ks -profile:v ", halve_chroma ? "hq" : "4444",
+                                       " -movflags +write_colr -f mov"),
+                          [halve_chroma](const Video& video, std::string_view frame) {
+                            return ToYuv10(frame, video.width, halve_chroma);
+                          }});
 }
 
 }  // namespace vaestream::cli
