@@ -32,7 +32,8 @@ def test_models_are_those_that_the_command_line_prints(server, closed_port):
 def test_an_unreachable_replica_is_passed_over_or_named(server, closed_port):
     assert count_frames(f"{closed_port}, {server.address}") == 5
     for call in (count_frames, Replicas.models):
-        with pytest.raises(vaestream.UnavailableError, match=f"server {closed_port}: "):
+        text = f"server {closed_port}: nothing is listening there; .*`vaestream serve --model"
+        with pytest.raises(vaestream.UnavailableError, match=text):
             call(Replicas(closed_port))
 
 
@@ -66,7 +67,7 @@ def test_tls_and_the_token(secure_server, secrets):
             with pytest.raises(vaestream.UnauthenticatedError):
                 call(Replicas(address, ca_file=ca_file, token=token))
     for tls in (False, True):  # The system's roots do not know the certificate.
-        with pytest.raises(vaestream.UnavailableError):
+        with pytest.raises(vaestream.UnavailableError, match="both sides or neither use TLS"):
             count_frames(Replicas(address, tls=tls, token="secret"))
 
 
@@ -89,6 +90,8 @@ def test_a_token_travels_in_plaintext_on_loopback(secrets):
     [
         ("127.0.0.1:1,", {}, "empty address"),
         ([], {}, "empty address"),
+        ("http://127.0.0.1:1/", {}, "URL 'http://127.0.0.1:1/'; give '127.0.0.1:1'$"),
+        ("127.0.0.1:1,https://localhost", {}, "give 'localhost:PORT', with TLS turned on"),
         ("127.0.0.1:1,gpu.invalid:1", {"token": "t"}, "plaintext to gpu.invalid:1"),
         ("127.0.0.1.invalid:1", {"token": "t"}, "plaintext"),
         ("127.0.0.1:1", {"token": "a\nb"}, "one line of printable ASCII"),

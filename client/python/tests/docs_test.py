@@ -32,6 +32,7 @@ def test_examples(server, secure_server, secrets, tmp_path, monkeypatch):
         exec(example.replace("127.0.0.1:50051", server.address), names)
         videos += [tuple(names.pop("video").shape)] if "video" in names else []
     assert videos == [(9, 32, 64, 3), (9, 32, 64, 3), (3, 5, 192, 320), (1, 4, 3, 192, 320)]
+    assert [frame.index for frame in names["take"]] == [1, 2, 3, 4]
     expected = (np.load(DEMO / "frames.npy")[:5] + 1) * 127.5
     for frames in (names["frames"], shown[:5], shown[5:]):
         np.testing.assert_allclose(np.array(frames)[:, ::5, ::5], expected, atol=0.52)

@@ -7,12 +7,12 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-import numpy as np
 import pytest
 
 import vaestream
 from listening import listening
 from support import ROOT, assert_clips, cpp_frames, open_stream, seeded, serve, wait_for
+from vaestream import _messages as wire
 
 COUNT = 60  # Past the depth of history.
 LATENTS = seeded(COUNT)
@@ -93,7 +93,7 @@ class TestBehindHAProxy:
                 open_stream(address, model="other").__enter__()
             for _ in range(5):
                 with open_stream(address, resume_seconds=0) as stream:
-                    stream.send(LATENTS * np.nan)
+                    stream._session.send(wire.DATA_TYPE_FLOAT32, [b"too short for a latent"])
                     start = time.monotonic()
                     with pytest.raises(vaestream.InvalidArgumentError):
                         list(stream)

@@ -209,19 +209,6 @@ def test_closed_and_forgotten_streams_free_their_sessions_and_threads():
         wait_for(lambda: set(threading.enumerate()) <= before)
 
 
-def test_a_bad_latent_is_raised_after_the_frames_before_it(server, clip):
-    latents = clip[0].copy()
-    latents[3, 2, 1, 1] = np.nan
-    frames = []
-    with open_stream(server.address) as stream:
-        stream.send(latents)
-        with pytest.raises(vaestream.InvalidArgumentError, match=r"(?i)nan|finite"):
-            frames.extend(stream)
-        with pytest.raises(vaestream.InvalidArgumentError):
-            stream.send(clip[0])
-    assert_clips(frames, clip[1][:5])
-
-
 def test_a_wrong_array_leaves_the_stream_unharmed(server, clip):
     with open_stream(server.address) as stream:
         for wrong in [clip[0].swapaxes(0, 1), clip[0][:, :0], clip[0][0], [clip[0], clip[0]]]:
@@ -275,10 +262,10 @@ def test_an_address_must_be_text(address):
         vaestream.Replicas(address)
 
 
-def test_idle_expiry_has_its_own_error():
+def test_with_resuming_off_idle_expiry_has_its_own_error():
     with (
         serve("--idle-seconds", 1) as server,
-        open_stream(server.address) as stream,
+        open_stream(server.address, resume_seconds=0) as stream,
         pytest.raises(vaestream.DeadlineExceededError, match="expired"),
     ):
         list(stream)

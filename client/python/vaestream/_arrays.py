@@ -12,6 +12,7 @@ from .errors import InvalidArgumentError, protocol_error
 
 Latents = Any  # A numpy array or a torch tensor. Naming torch's type would need torch.
 
+_LARGEST_VALUE = 1000  # Of Chunk.data, in decoder.proto.
 _LAYOUTS = {"cthw": (1, 0, 2, 3), "tchw": (0, 1, 2, 3)}
 _FLOATS: dict[int, str] = {wire.PIXEL_FORMAT_FLOAT16: "<f2", wire.PIXEL_FORMAT_FLOAT32: "<f4"}
 
@@ -64,6 +65,25 @@ def _on_host(latents: Latents) -> tuple[NDArray[Any], wire.DataType]:
     return array.astype("<f4", copy=False), wire.DATA_TYPE_FLOAT32
 
 
+def _check_values(latents: NDArray[Any], dtype: wire.DataType) -> None:
+    """Refuses here what a server would, since a server's refusal ends the session."""
+    # Without its sign, a float's bits are in the order of its magnitude, with NaN above the rest.
+    bits = latents.view(f"<u{latents.itemsize}")
+    magnitudes = bits & (np.iinfo(bits.dtype).max >> 1)
+    limit = np.array(_LARGEST_VALUE, "<f2" if dtype == wire.DATA_TYPE_FLOAT16 else "<f4")
+    shift = 16 if dtype == wire.DATA_TYPE_BFLOAT16 else 0  # It is the upper half of a float32.
+    most = int(limit.view(f"<u{limit.itemsize}")) >> shift
+    if magnitudes.max(initial=0) <= most:
+        return
+    place = np.unravel_index(np.argmax(magnitudes > most), bits.shape)
+    value = float(np.array(int(bits[place]) << shift, f"<u{limit.itemsize}").view(limit.dtype))
+    raise InvalidArgumentError(
+        f"latent {place[0]} of this block holds {value:g} in channel {place[1]}, row {place[2]}, "
+        f"column {place[3]}; values must be finite and at most {_LARGEST_VALUE} in magnitude, so "
+        "check the generator. None of the block was sent"
+    )
+
+
 def split_latents(
     latents: Latents, layout: str, shape: tuple[int, int, int]
 ) -> tuple[wire.DataType, list[bytes]]:
@@ -75,6 +95,7 @@ def split_latents(
     if array.ndim == 4:
         array = array.transpose(axes_of(layout))
         if array.shape[1:] == shape and len(array):
+            _check_values(array, dtype)
             return dtype, [latent.tobytes() for latent in array]
     sizes = dict(zip("tchw", ("T", *shape), strict=True))
     raise InvalidArgumentError(

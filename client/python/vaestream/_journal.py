@@ -4,7 +4,7 @@ import copy
 from collections import deque
 
 from . import _messages as wire
-from .errors import protocol_error
+from .errors import InvalidArgumentError, protocol_error
 
 
 def first_frame_of(latent: int, stride: int) -> int:
@@ -24,27 +24,43 @@ class Journal:
     it also holds the latents whose frames lag.
 
     An entry is a chunk of one latent, or a reset. Not thread-safe.
+
+    After `discard` or `rewind`, a call that was fed from the journal cannot go on.
     """
 
-    def __init__(self, opening: wire.Open) -> None:
-        self.clip = 0
-        self.next_frame = 0  # To deliver, in the first entry's clip.
+    def __init__(self, opening: wire.Open, rewind_latents: int) -> None:
+        self.clip = 0  # The first entry's.
+        self.next_frame = 0  # To deliver, in that clip.
         self._opening = opening
+        self._rewind_latents = rewind_latents
         self._stride = 0
         self._history = 0
+        self._lookahead = 0
         self._entries: deque[wire.DecodeRequest] = deque()
         self._first_latent = opening.first_latent  # Of the first entry.
-        self._next_latent = opening.first_latent
         # Counts of entries from the front.
         self._tail = 0  # Acknowledged by any call.
         self._sent = 0  # Given to this call.
         self._answered = 0  # Acknowledged by this call.
+        # The clip that the caller is sending.
+        self.last_clip = 0
+        self.next_latent = opening.first_latent
+        self._first_wanted = opening.first_wanted_latent
+        self._earliest_rewind = opening.first_latent
+        self._recent: deque[wire.DecodeRequest] = deque()  # All that a rewind may need to replay.
+
+    def copy(self) -> "Journal":
+        """The two share the latents, which nothing writes to."""
+        other = copy.copy(self)
+        other._entries, other._recent = self._entries.copy(), self._recent.copy()
+        return other
 
     def adopt(self, model: wire.Model) -> None:
         """Takes note of a replica that has accepted the stream."""
         self._history = max(self._history, model.history_latents)
         if not self._stride:
             self._stride = max(model.temporal_stride, 1)
+            self._lookahead = model.lookahead_latents
             self.next_frame = first_frame_of(self._opening.first_wanted_latent, self._stride)
 
     @property
@@ -66,15 +82,55 @@ class Journal:
 
     def append(self, dtype: wire.DataType, data: bytes) -> None:
         chunk = wire.Chunk(
-            first_latent=self._next_latent, latents=1, dtype=dtype, layout=wire.LAYOUT_TCHW
+            first_latent=self.next_latent, latents=1, dtype=dtype, layout=wire.LAYOUT_TCHW
         )
         self._entries.append(wire.DecodeRequest(chunk=chunk))
         self._entries[-1].chunk.data = data  # Set last, since nesting a message copies it.
-        self._next_latent += 1
+        self._recent.append(self._entries[-1])
+        self.next_latent += 1
+        self._earliest_rewind = max(self._earliest_rewind, self.next_latent - self._rewind_latents)
+        needed = self._earliest_rewind - self._lookahead - self._history
+        while self._stride and self._recent and self._recent[0].chunk.first_latent < needed:
+            self._recent.popleft()
 
     def append_reset(self) -> None:
         self._entries.append(wire.DecodeRequest(reset=wire.Reset()))
-        self._next_latent = 0
+        self.last_clip += 1
+        self.next_latent = self._first_wanted = self._earliest_rewind = 0
+        self._recent.clear()
+
+    def discard(self) -> None:
+        """Begins another clip, and forgets all before it."""
+        self.append_reset()
+        self._skip_to_the_end()
+
+    def rewind(self, latent: int) -> int:
+        """Forgets the last clip from `latent` on. Returns the first frame that changes."""
+        self._check_can_return_to(latent)
+        for entries in (self._entries, self._recent):
+            while entries and entries[-1].HasField("chunk"):
+                if entries[-1].chunk.first_latent < latent:
+                    break
+                entries.pop()
+        self._tail = min(self._tail, len(self._entries))
+        self.next_latent = latent
+        changed = first_frame_of(max(latent - self._lookahead, self._first_wanted), self._stride)
+        if self.clip == self.last_clip:
+            self.next_frame = min(self.next_frame, changed)
+            self._first_latent = min(self._first_latent, latent)
+            lacking = range(self._wanted() - self._history, self._first_latent)
+            older = [entry for entry in self._recent if entry.chunk.first_latent in lacking]
+            self._entries.extendleft(reversed(older))
+            self._first_latent -= len(older)
+            self._tail += len(older)
+        return changed
+
+    def fork(self, latent: int) -> "Journal":
+        """A journal that goes on from `latent` of the last clip, and owes no frame before that."""
+        other = self.copy()
+        other._skip_to_the_end()
+        other.rewind(latent)
+        return other
 
     def take_unsent(self) -> wire.DecodeRequest:
         self._sent += 1
@@ -108,7 +164,7 @@ class Journal:
                 f"{first_frame_of(latents, self._stride)}"
             )
 
-    def rewind(self) -> wire.Open:
+    def begin_call(self) -> wire.Open:
         """Starts over for a new call, and says where that begins."""
         if not self._stride:
             return self._opening
@@ -124,6 +180,27 @@ class Journal:
         opening = copy.deepcopy(self._opening)
         opening.first_latent, opening.first_wanted_latent = self._first_latent, self._wanted()
         return opening
+
+    def _check_can_return_to(self, latent: int) -> None:
+        if latent > self.next_latent:
+            raise InvalidArgumentError(
+                f"latent is {latent}, and the clip has only reached {self.next_latent}; "
+                "give at most next_latent"
+            )
+        if latent < self._earliest_rewind:
+            mend = f"open it with rewind_latents above {self._rewind_latents}"
+            if not self.last_clip and latent < self._opening.first_latent:
+                mend = "open it with a lower first_latent"
+            raise InvalidArgumentError(
+                f"latent is {latent}, and the stream can go back only to {self._earliest_rewind}; "
+                + mend
+            )
+
+    def _skip_to_the_end(self) -> None:
+        self.clip, self._first_latent = self.last_clip, self.next_latent
+        self.next_frame = first_frame_of(max(self.next_latent, self._first_wanted), self._stride)
+        self._entries = deque()
+        self._tail = self._sent = self._answered = 0
 
     def _wanted(self) -> int:
         """The latent that gives the next frame."""

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from . import _messages as wire
 from . import errors
@@ -29,6 +30,8 @@ _STEADY_SECONDS = 1  # A call with nothing to do counts as progress once it has 
 # How often one address is asked in one round, if it is a balancer's.
 _MOST_REPLICAS_BEHIND = 64
 _MOST_CUT_OPENS = 2
+# A server may still hold the session that a discard or a rewind cancelled, and so be full.
+_LEAST_RESTART_SECONDS = 10
 
 # The server or the way to it failed, rather than the request. gRPC reports a call that a proxy or
 # a stopping server cut as any of these.
@@ -36,24 +39,34 @@ _BREAKS = {"UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED"}
 _WORTH_ANOTHER_REPLICA = _BREAKS | {"RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a session begins from. It holds no connection, and any number may begin from one."""
+
+    replicas: Replicas
+    journal: Journal
+    resume_seconds: float
+    buffer_bytes: int
+    opened: wire.Opened | None = None  # For a fork, that of the clip which it continues.
+
+
 class Session:
     """No method waits. `lock` is notified, and the `listeners` are called, on every change."""
 
-    def __init__(
-        self, replicas: Replicas, opening: wire.Open, resume_seconds: float, buffer_bytes: int
-    ) -> None:
+    def __init__(self, origin: Origin) -> None:
         self.lock = threading.Condition()
         self.listeners: set[Callable[[], None]] = set()
-        self.opened: wire.Opened | None = None  # By the first replica.
+        self.opened = origin.opened  # By the first replica.
         self.address = ""  # Of the last.
-        self._replicas = replicas
-        self._resume_seconds = resume_seconds
-        self._buffer_bytes = buffer_bytes
-        self._journal = Journal(opening)
+        self._replicas = origin.replicas
+        self._resume_seconds = origin.resume_seconds
+        self._buffer_bytes = origin.buffer_bytes
+        self._journal = origin.journal.copy()
         self._frames: deque[Frame] = deque()
         self._frame_bytes = 0
         self._call: Call | None = None
         self._feeding = False  # A replica has accepted `_call`.
+        self._outdated = False  # A discard or a rewind has changed the journal under `_call`.
         self._accepted_at = 0.0
         self._progressed = True  # Since the last break.
         self._ending = False  # The caller will send no more.
@@ -79,6 +92,30 @@ class Session:
             self._count_idling_as_progress()
             self._journal.append_reset()
             self._notify()
+
+    def discard(self) -> None:
+        with self.lock:
+            self._check_can_send()
+            self._journal.discard()
+            self._restart(stale=lambda _: True)
+
+    def rewind(self, latent: int) -> None:
+        with self.lock:
+            self._check_can_send()
+            if latent != self._journal.next_latent:
+                first = (self._journal.last_clip, self._journal.rewind(latent))
+                self._restart(stale=lambda frame: (frame.clip, frame.index) >= first)
+
+    def fork(self, latent: int) -> Origin:
+        with self.lock:
+            journal = self._journal.fork(latent)
+        return Origin(
+            self._replicas, journal, self._resume_seconds, self._buffer_bytes, self.opened
+        )
+
+    @property
+    def next_latent(self) -> int:
+        return self._journal.next_latent
 
     def end(self) -> None:
         with self.lock:
@@ -106,9 +143,9 @@ class Session:
     def is_answered(self) -> bool:
         """Whether a replica has accepted. Raises the error if none will."""
         with self.lock:
-            if not self.opened:
+            if not self.address:
                 self._raise_any_error()
-            return self.opened is not None
+            return bool(self.address)
 
     def can_take(self, behind: float) -> bool:
         """Whether a reader that lets `behind` latents stay undecoded has nothing to wait for."""
@@ -138,6 +175,16 @@ class Session:
         self._raise_any_error()
         if self._ending:
             raise errors.FailedPreconditionError("end() has been called; open another stream")
+
+    def _restart(self, stale: Callable[[Frame], bool]) -> None:
+        """Drops the stale frames, and the call, which cannot take back what it has sent."""
+        self._frames = deque(frame for frame in self._frames if not stale(frame))
+        self._frame_bytes = sum(frame.data.nbytes for frame in self._frames)
+        self._outdated = True
+        if self._call and self._feeding:
+            self._call.cancel()
+        self._feeding = False
+        self._notify()
 
     def _count_idling_as_progress(self) -> None:
         """Called where a call's idling may end: before it gets work, and when it breaks.
@@ -171,10 +218,7 @@ class Session:
                     self._receive(*link)
                     break
                 except Error as error:
-                    if error.code not in _BREAKS or self._resume_seconds <= 0:
-                        raise errors.from_server(self.address, error) from None
-                    self._detach()
-                    link = self._resume(error)
+                    link = self._recover(error)
             self._conclude(None)
         except Error as error:
             self._conclude(error)
@@ -185,6 +229,28 @@ class Session:
         finally:
             self._detach()
 
+    def _recover(self, error: Error) -> tuple[Call, wire.Opened] | None:
+        """The call that follows one which ended with `error`."""
+        restarted, expired = self._outdated, error.code == "DEADLINE_EXCEEDED"
+        resumes = self._resume_seconds > 0 and (expired or error.code in _BREAKS)
+        if not restarted and not resumes:
+            raise errors.from_server(self.address, error) from None
+        self._detach()
+        if restarted:
+            self._progressed = True
+            seconds = max(self._resume_seconds, _LEAST_RESTART_SECONDS)
+            return self._resume("the stream left its session to discard or rewind", seconds)
+        lost = f"lost server {self.address} ({error})"
+        if expired:
+            # The server wants its memory back, so it is not asked for more until there is work.
+            with self.lock:
+                self._progressed |= not self._has_work()
+                self.lock.wait_for(self._has_work)
+        return self._resume(lost, self._resume_seconds, broke=not expired)
+
+    def _has_work(self) -> bool:
+        return self._ending or self._journal.unacknowledged > 0
+
     def _detach(self) -> None:
         with self.lock:
             self._count_idling_as_progress()
@@ -192,9 +258,10 @@ class Session:
         if call:
             call.close()
 
-    def _attach(self) -> tuple[Call, wire.Opened] | None:
-        """Tries each replica once, the lost one last."""
-        order = sorted(self._replicas._look_up(), key=lambda found: found.address == self.address)
+    def _attach(self, broke: bool = False) -> tuple[Call, wire.Opened] | None:
+        """Tries each replica once. The last one in use comes first, or last if it broke."""
+        order = self._replicas._look_up()
+        order.sort(key=lambda found: (found.address == self.address) == broke)
         for replica in order:
             refused_by: set[str] = set()  # Those behind it, if it is a balancer.
             cuts = 0
@@ -229,7 +296,7 @@ class Session:
         if refused_by:
             metadata += (("vaestream-refused-by", ",".join(sorted(refused_by))),)
         with self.lock:
-            opening = self._journal.rewind()
+            opening, self._outdated = self._journal.begin_call(), False
             self._notify()
         call = Call(self._replicas._connect(replica), metadata, opening, self.lock)
         with self.lock:
@@ -257,10 +324,13 @@ class Session:
             )
         self._refusals.pop(address, None)
         with self.lock:
-            self.opened, self.address, self._feeding = first, address, True
+            self.opened, self.address, self._feeding = first, address, not self._outdated
             self._accepted_at = time.monotonic()
             self._journal.adopt(theirs)
-            call.feed(self._journal, self._ending)
+            if self._feeding:
+                call.feed(self._journal, self._ending)
+            else:
+                call.cancel()
             self._notify()
 
     def _receive(self, call: Call, opened: wire.Opened) -> None:
@@ -279,17 +349,24 @@ class Session:
                 raise errors.protocol_error("it sent Opened twice")
         assembler.end_clip()
         with self.lock:
+            self._check_call_is_current()
             if not self._ending or self._journal.unacknowledged:
                 raise errors.protocol_error("it ended the stream early")
             self._journal.check_clip_is_whole()
 
+    def _check_call_is_current(self) -> None:
+        if self._outdated:
+            raise errors.CancelledError("the call is outdated")
+
     def _acknowledge(self, done: wire.ChunkDone | None) -> None:
         with self.lock:
+            self._check_call_is_current()
             self._progressed |= self._journal.acknowledge(done)
             self._notify()
 
     def _deliver(self, frame: Frame) -> None:
         with self.lock:
+            self._check_call_is_current()
             wanted = self._journal.next_frame
             if frame.index > wanted:
                 raise errors.protocol_error(
@@ -305,11 +382,12 @@ class Session:
             self._notify()
             self.lock.wait_for(lambda: self._frame_bytes <= self._buffer_bytes or self._over)
 
-    def _resume(self, cause: Error) -> tuple[Call, wire.Opened] | None:
+    def _resume(
+        self, cause: str, seconds: float, broke: bool = False
+    ) -> tuple[Call, wire.Opened] | None:
         """None if the caller has closed the stream, or has ended it and lacks nothing."""
-        lost = f"lost server {self.address} ({cause})"
         if self._progressed:
-            self._deadline = time.monotonic() + self._resume_seconds
+            self._deadline = time.monotonic() + seconds
             self._progressed, self._backoff, self._refusals = False, 0, {}
         while True:
             # The jitter keeps the clients of one server from all coming back at once.
@@ -321,11 +399,11 @@ class Session:
             if time.monotonic() >= self._deadline:
                 break
             self._backoff = min(max(2 * self._backoff, _FIRST_BACKOFF), _LONGEST_BACKOFF)
-            if link := self._attach():
-                frame = self._journal.next_frame
-                _log.warning(f"{lost}; resuming on {self.address} at frame {frame}")
+            if link := self._attach(broke):
+                text = f"{cause}; resuming on {self.address} at frame {self._journal.next_frame}"
+                _log.log(logging.WARNING if broke else logging.INFO, text)
                 return link
-        raise self._summary(f"{lost}, and no replica took over within {self._resume_seconds:g} s")
+        raise self._summary(f"{cause}, and no replica took over within {seconds:g} s")
 
     def _needs_no_server(self) -> bool:
         return self._over or (self._ending and self._journal.settled)

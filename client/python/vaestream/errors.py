@@ -1,5 +1,7 @@
 """What a server or the way to it can refuse. decoder.proto lists the causes of each status."""
 
+import re
+
 import grpc
 
 
@@ -75,8 +77,27 @@ class InternalError(Error):
     code = "INTERNAL"
 
 
+def _explain(details: str) -> str:
+    """gRPC says why it could not connect only in the text of its message."""
+    if "Connection refused" in details or "No such file or directory" in details:
+        return (
+            "nothing is listening there; correct the address, or start a server with "
+            "`vaestream serve --model MODEL --listen HOST:PORT`"
+        )
+    if re.search("DNS resolution failed|errors resolving", details):
+        return f"the name does not resolve; give the server's HOST:PORT ({details})"
+    if "failed to connect to all addresses" in details:
+        return (
+            "no connection could be made; check that it is a vaestream server's port, and that "
+            f"both sides or neither use TLS ({details})"
+        )
+    return details
+
+
 def from_grpc(error: grpc.RpcError) -> Error:
     code, details = error.code().name, error.details() or ""
+    if code == "UNAVAILABLE":
+        details = _explain(details)
     for kind in Error.__subclasses__():
         if kind.code == code:
             return kind(details)

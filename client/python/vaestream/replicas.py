@@ -14,8 +14,8 @@ from typing import NamedTuple
 import grpc
 from google.protobuf.message import DecodeError
 
+from . import _forking, errors
 from . import _messages as wire
-from . import errors
 from .errors import InvalidArgumentError
 
 File = str | os.PathLike[str]
@@ -73,6 +73,8 @@ class Replicas:
             raise InvalidArgumentError(
                 f"{addresses!r} has an empty address; give HOST:PORT, or several with commas"
             )
+        for entry in self._entries:
+            _check_is_no_url(entry)
         if bool(cert_file) != bool(key_file):
             raise InvalidArgumentError("mutual TLS needs both cert_file and key_file")
         self._credentials = None
@@ -144,14 +146,16 @@ class Replicas:
         return self._channel(replica)
 
     def _channel(self, replica: Replica) -> grpc.Channel:
+        _forking.check_can_connect()
         options = dict(_CHANNEL_OPTIONS)
         if _is_loopback(replica.address):
             options["grpc.enable_http_proxy"] = 0
         if replica.name:
             options["grpc.default_authority"] = replica.name
+        pairs = list(options.items())
         if self._credentials:
-            return grpc.secure_channel(replica.address, self._credentials, list(options.items()))
-        return grpc.insecure_channel(replica.address, list(options.items()))
+            return _forking.track(grpc.secure_channel(replica.address, self._credentials, pairs))
+        return _forking.track(grpc.insecure_channel(replica.address, pairs))
 
 
 Server = Replicas | str | Sequence[str]
@@ -159,6 +163,16 @@ Server = Replicas | str | Sequence[str]
 
 def as_replicas(server: Server) -> Replicas:
     return server if isinstance(server, Replicas) else Replicas(server)
+
+
+def _check_is_no_url(entry: str) -> None:
+    if url := re.match(r"(?:http|grpc|tcp)(s?)://([^/]*)", entry, re.IGNORECASE):
+        secure, address = url.groups()
+        port = "" if re.search(r":\d+$", address) else ":PORT"
+        raise InvalidArgumentError(
+            f"the server is given as the URL {entry!r}; give {address + port!r}"
+            + (", with TLS turned on" if secure else "")
+        )
 
 
 def _read_pem(file: File | None, label: str) -> bytes | None:

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import operator
+import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from . import _messages as wire
 from ._arrays import Frame, Latents, axes_of, split_latents
-from ._session import Session
+from ._forking import forked_error
+from ._journal import Journal
+from ._session import Origin, Session
 from .errors import FailedPreconditionError, InvalidArgumentError
 from .replicas import Server, as_replicas
 
@@ -18,6 +21,8 @@ Layout = Literal["cthw", "tchw"]
 Format = Literal["rgb8", "float16", "float32", "yuv420p", "jpeg"]
 
 _UNTIL_THE_END = -1
+
+_Self = TypeVar("_Self", bound="_Stream")
 
 
 def _choice(name: str, value: str, choices: tuple[str, ...]) -> str:
@@ -31,6 +36,11 @@ def _unsigned(name: str, value: int, bits: int) -> int:
     if not 0 <= operator.index(value) < 1 << bits:
         raise InvalidArgumentError(f"{name} is {value}; it must be from 0 to 2^{bits} - 1")
     return int(value)
+
+
+def _cancel(session: Session, process: int) -> None:
+    if os.getpid() == process:  # A forked child shares its parent's socket, and must leave it be.
+        session.cancel()
 
 
 class _Stream:
@@ -49,6 +59,7 @@ class _Stream:
         first_wanted_latent: int = 0,
         resume_seconds: float = 60,
         buffer_bytes: int = 512 << 20,
+        rewind_latents: int = 0,
     ) -> None:
         """Begins to open the stream; entering it waits for a replica to accept.
 
@@ -65,6 +76,7 @@ class _Stream:
             first_wanted_latent: The latents before this one only rebuild the decoder's state.
             resume_seconds: How long to look for a replica after losing one; 0 fails at once.
             buffer_bytes: Decoding pauses while more than this of frames waits to be read.
+            rewind_latents: How far `rewind` and `fork` may go back from the furthest latent sent.
         """
         if len(shape) != 3:
             raise InvalidArgumentError(
@@ -84,35 +96,76 @@ class _Stream:
             first_wanted_latent=_unsigned("first_wanted_latent", first_wanted_latent, 64),
             jpeg_quality=_unsigned("jpeg_quality", jpeg_quality, 32),
         )
-        self._shape = (channels, height, width)
-        self._layout = layout
+        journal = Journal(opening, _unsigned("rewind_latents", rewind_latents, 64))
         buffer_bytes = _unsigned("buffer_bytes", buffer_bytes, 64)
-        self._session = Session(as_replicas(server), opening, float(resume_seconds), buffer_bytes)
+        origin = Origin(as_replicas(server), journal, float(resume_seconds), buffer_bytes)
+        self._begin(origin, (channels, height, width), layout)
+
+    def _begin(self, origin: Origin, shape: tuple[int, int, int], layout: Layout) -> None:
+        self._shape = shape
+        self._layout = layout
+        self._process = os.getpid()
+        self._own_session = Session(origin)
         # A forgotten stream would hold a server's memory until it expired.
-        weakref.finalize(self, self._session.cancel)
+        weakref.finalize(self, _cancel, self._own_session, self._process)
+
+    @property
+    def _session(self) -> Session:
+        if os.getpid() != self._process:
+            raise forked_error("after the stream was opened")
+        return self._own_session
 
     @property
     def opened(self) -> wire.Opened:
         """The first replica's answer: the model and the size of the frames."""
-        if not self._session.opened:
-            raise FailedPreconditionError("the stream is not open; enter it with `with` first")
-        return self._session.opened
+        return self._check_open()
 
     @property
     def address(self) -> str:
         """The replica that accepted the stream last."""
         return self._session.address
 
+    @property
+    def next_latent(self) -> int:
+        """The index within the clip that the next latent sent will have."""
+        return self._session.next_latent
+
     def send(self, latents: Latents) -> None:
         """Queues a copy of the next latents, and returns without waiting for the server.
 
         They are a numpy array or a torch tensor on any device, in any floating-point type.
+        A block that is refused, for its shape or its values, leaves the stream as it was.
         """
         self._session.send(*split_latents(latents, self._layout, self._shape))
 
-    def reset(self) -> None:
-        """Ends the clip after the latents sent so far, and starts another of the same size."""
-        self._session.reset()
+    def reset(self, *, discard: bool = False) -> None:
+        """Ends the clip after the latents sent so far, and starts another of the same size.
+
+        With `discard`, latents that are not yet decoded and frames that are not yet read are
+        dropped, so the next frame is the new clip's first.
+        """
+        if discard:
+            self._check_open()
+            self._session.discard()
+        else:
+            self._session.reset()
+
+    def rewind(self, latent: int) -> None:
+        """Takes back the clip's latents from index `latent` on, as if they had not been sent.
+
+        Unread frames that depend on them are dropped. Those that were read come again, with the
+        same indices, from the latents that are sent next.
+        """
+        self._check_open()
+        self._session.rewind(_unsigned("latent", latent, 64))
+
+    def fork(self: _Self, latent: int | None = None) -> _Self:
+        """Begins to open another stream, whose clip has this one's latents before `latent`.
+
+        `latent` is `next_latent` by default. The fork gives the frames that depend on what it is
+        sent. This stream is unchanged, and may have ended or failed.
+        """
+        return self._prepare_fork(latent)()
 
     def end(self) -> None:
         """Ends the clip and the input, so that iteration stops after the last frame."""
@@ -125,7 +178,26 @@ class _Stream:
 
     def close(self) -> None:
         """Frees the server's session, and drops any frames that were not read."""
-        self._session.cancel()
+        _cancel(self._own_session, self._process)
+
+    def _check_open(self) -> wire.Opened:
+        if not self._session.opened:
+            raise FailedPreconditionError("the stream is not open; enter it with `with` first")
+        return self._session.opened
+
+    def _prepare_fork(self: _Self, latent: int | None = None) -> Callable[[], _Self]:
+        """A function that makes such a fork at any later time. It keeps no hold on this stream."""
+        self._check_open()
+        latent = self.next_latent if latent is None else _unsigned("latent", latent, 64)
+        kind, origin = type(self), self._session.fork(latent)
+        shape, layout = self._shape, self._layout
+
+        def fork() -> _Self:
+            stream = kind.__new__(kind)
+            stream._begin(origin, shape, layout)
+            return stream
+
+        return fork
 
 
 class Stream(_Stream):
