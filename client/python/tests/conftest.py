@@ -38,3 +38,21 @@ def tls_options(secrets):
 def secure_server(tls_options):
     with support.serve(*tls_options) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def reference():
+    import wan  # It needs torch, which most tests do without.
+
+    return wan.Reference(support.DEMO / "model")
+
+
+@pytest.fixture(scope="session")
+def clips(reference):
+    """Normalized [2, C, T, H, W] that bfloat16 holds exactly, and their [2, T, H, W, 3]."""
+    import torch
+
+    latents = torch.stack([torch.from_numpy(support.seeded(6, seed=seed)) for seed in (1, 2)])
+    latents = latents.bfloat16().float()
+    frames = [torch.from_numpy(reference.decode(z[None].numpy())) for z in latents]
+    return latents, torch.stack(frames)

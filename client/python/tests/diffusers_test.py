@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import re
 import weakref
 from types import SimpleNamespace
 
@@ -9,13 +10,14 @@ import accelerate
 import numpy as np
 import pytest
 import torch
-from diffusers import AutoencoderKLQwenImage, WanImageToVideoPipeline, WanPipeline
+from diffusers import AutoencoderKLQwenImage, AutoencoderKLWan, WanImageToVideoPipeline, WanPipeline
+from diffusers.models.autoencoders.autoencoder_kl_wan import unpatchify
 from PIL import Image
 
 import vaestream
 import wan
 from pipelines import settings, tiny_pipeline
-from support import DEMO, serve
+from support import DEMO, assert_close, open_stream, serve
 from vaestream.dropins.published import CONFIGS
 
 
@@ -134,6 +136,74 @@ def test_it_stands_in_for_qwen_images_vae_and_may_be_copied(tmp_path):
         vae = copy.deepcopy(vaestream.RemoteVAE(server.address, local))
         torch.testing.assert_close(vae.encode(image).latent_dist.mode(), z)
         torch.testing.assert_close(vae.decode(z).sample, local.decode(z).sample, atol=1e-4, rtol=0)
+
+
+def test_every_way_to_decode_gives_the_frames(pipe, served):
+    z, patch = torch.randn(1, pipe.vae.config.z_dim, 3, 3, 2), pipe.vae.config.patch_size
+    with torch.no_grad():
+        expected = pipe.vae.decode(z).sample
+    vae = vaestream.RemoteVAE(served.address)
+    assert_close(vae.tiled_decode(z).sample, expected)
+    assert_close(vae._decode(z, return_dict=False)[0], expected)
+    # As vLLM-Omni's streaming decoder does.
+    cache = [None] * vae._cached_conv_counts["decoder"]
+    parts = [
+        vae.decoder(vae.post_quant_conv(latent), feat_cache=cache, feat_idx=[0], first_chunk=not i)
+        for i, latent in enumerate(z.split(1, dim=2))
+    ]
+    assert_close(unpatchify(torch.cat(parts, dim=2), patch or 1), expected)
+    with pytest.raises(vaestream.FailedPreconditionError, match=r"call vae\.decode"):
+        vae.decoder(z)
+
+
+@pytest.mark.parametrize("keep_local", [False, True])
+def test_from_pipe_after_the_swap(pipe, served, keep_local):
+    expected = generate(pipe)
+    pipe.vae = vaestream.RemoteVAE(served.address, pipe.vae if keep_local else None)
+    other = WanPipeline.from_pipe(pipe)
+    assert other.vae is pipe.vae
+    assert_same(generate(other), expected)
+
+
+@pytest.mark.parametrize("keep_local", [False, True])
+def test_the_swap_after_sequential_offloading(pipe, served, keep_local, caplog):
+    expected = generate(pipe)
+    for part in (pipe.text_encoder, pipe.transformer, pipe.vae):
+        accelerate.cpu_offload(part, torch.device("cpu"))
+    pipe.vae = vaestream.RemoteVAE(served.address, pipe.vae if keep_local else None)
+    assert pipe._execution_device.type == "cpu"
+    assert_same(generate(pipe), expected)
+    assert not warnings_in(caplog)
+
+
+def warnings_in(caplog):
+    return [record.getMessage() for record in caplog.records if record.name == "vaestream"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_only_other_weights_and_statistics_are_warned_of(served, dtype, caplog):
+    local, state = wan.Reference(served.folder).vae.to(dtype), torch.get_rng_state()
+    vaestream.RemoteVAE(served.address, local)
+    assert not warnings_in(caplog)
+    assert torch.equal(torch.get_rng_state(), state)
+    local.register_to_config(latents_mean=[7, *local.config.latents_mean[1:]])
+    local.decoder.conv_in.weight.data.neg_()
+    accelerate.cpu_offload(local, torch.device("cpu"))
+    vaestream.RemoteVAE(served.address, local)
+    statistics, weights = warnings_in(caplog)
+    assert re.search(r"other latent statistics.* mean of channel 0 .* local one 7;", statistics)
+    assert re.search(r"\(sha256:\w+\) has other weights than the local VAE", weights)
+
+
+def test_a_full_server_cannot_be_compared(reference, caplog):
+    with serve("--max-sessions", 1) as server, open_stream(server.address):
+        vaestream.RemoteVAE(server.address, reference.vae)
+    assert "could not check that the server has the local VAE's weights" in caplog.text
+
+
+def test_other_output_channels_are_refused(server):
+    with pytest.raises(ValueError, match=r"gives 12 output channels .* gives 3"):
+        vaestream.RemoteVAE(server.address, AutoencoderKLWan(base_dim=4, out_channels=12))
 
 
 def test_the_wrong_vae_is_refused(served):

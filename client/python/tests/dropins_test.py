@@ -1,43 +1,23 @@
-"""Tensors, and the drop-ins besides diffusers', against diffusers' decode."""
+"""Tensors, and the drop-ins for Wan and Self-Forcing, against diffusers' decode."""
 
-import importlib.util
 import sys
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
 import compare
 import vaestream
-import wan
 from listening import listening
-from support import BINARY, DEMO, ROOT, seeded, serve
+from support import BINARY, DEMO, assert_close
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-
-
-@pytest.fixture(scope="module")
-def reference():
-    return wan.Reference(DEMO / "model")
-
-
-@pytest.fixture(scope="module")
-def clips(reference):
-    """Normalized [2, C, T, H, W] that bfloat16 holds exactly, and their [2, T, H, W, 3]."""
-    latents = torch.from_numpy(np.stack([seeded(6, seed=seed) for seed in (1, 2)]))
-    latents = latents.bfloat16().float()
-    return latents, torch.from_numpy(np.stack([reference.decode(z[None].numpy()) for z in latents]))
-
-
-def assert_close(actual, expected, error=1e-4):
-    torch.testing.assert_close(actual, expected, atol=error, rtol=0)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 def test_tensors_of_any_type_and_strides(server, clips, dtype, device):
-    latents = clips[0].to(device, dtype).requires_grad_().transpose(1, 2)
+    latents = clips[0].to(device, dtype, copy=True).requires_grad_().transpose(1, 2)
     options = {"space": "normalized", "layout": "tchw", "format": "float32"}
     assert_close(torch.from_numpy(vaestream.decode(server.address, latents, **options)), clips[1])
 
@@ -95,46 +75,6 @@ def test_encoding_is_the_local_vaes(server, name, method):
     assert getattr(kind(server.address, local), method)(torch.tensor(2)) == -2
     with pytest.raises(vaestream.FailedPreconditionError, match=name):
         getattr(kind(server.address), method)(torch.tensor(2))
-
-
-@pytest.fixture(scope="module")
-def node():
-    """Loaded from the repository's top by path, as ComfyUI loads a folder of custom_nodes."""
-    spec = importlib.util.spec_from_file_location("custom_nodes/vaestream", ROOT / "__init__.py")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    ((name, kind),) = module.NODE_CLASS_MAPPINGS.items()
-    assert name in module.NODE_DISPLAY_NAME_MAPPINGS
-    assert kind.RETURN_TYPES == ("IMAGE",)
-    inputs = kind.INPUT_TYPES()["required"]
-    defaults = {name: spec[1]["default"] for name, spec in inputs.items() if spec[0] != "LATENT"}
-
-    def execute(latents, **widgets):
-        (images,) = getattr(kind(), kind.FUNCTION)(
-            samples={"samples": latents}, **defaults | widgets
-        )
-        return images
-
-    return execute
-
-
-def test_comfyui_takes_raw_latents_and_gives_images(server, node, clips, reference):
-    config = reference.vae.config
-    mean, std = torch.tensor([config.latents_mean, config.latents_std]).view(2, -1, 1, 1, 1)
-    raw, expected = clips[0] * std + mean, (clips[1] + 1) / 2
-    with torch.inference_mode():
-        assert_close(node(raw, server=server.address), expected.flatten(0, 1))
-        assert_close(node(raw[:, :, 0], server=server.address), expected[:, 0])
-
-
-def test_comfyui_shows_credentials_only_to_its_own_server(node, secrets, monkeypatch):
-    with serve("--token-file", secrets / "token") as server:
-        monkeypatch.setenv("VAESTREAM_SERVER", server.address)
-        monkeypatch.setenv("VAESTREAM_TOKEN_FILE", str(secrets / "token"))
-        assert node(torch.zeros(1, 16, 1, 2, 3)).shape == (1, 16, 24, 3)
-        with pytest.raises(Exception, match="token") as raised:
-            node(torch.zeros(1, 16, 1, 2, 3), server=server.address)
-        assert raised.value.code == "UNAUTHENTICATED"
 
 
 def test_the_comparison_with_diffusers_passes_and_can_fail(monkeypatch, capsys):

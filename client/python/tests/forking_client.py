@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 
 import numpy as np
@@ -40,5 +41,7 @@ stream = vaestream.Stream(sys.argv[1], (16, 1, 1), space="raw", resume_seconds=0
 in_child("beside", decode)
 in_child("inherited", use_stream)
 print(f"parent: {len(use_stream())} frames", flush=True)
-time.sleep(2)
+while threading.active_count() > 1:  # The stream's own.
+    time.sleep(0.01)
+time.sleep(1.5)
 in_child("after", decode)

@@ -4,7 +4,7 @@ set -euo pipefail
 
 python=$(readlink -f "$1")
 mkdir "$TEST_TMPDIR/checkout"
-cp -rL --no-preserve=mode LICENSE ./*.{py,toml,txt} client deploy docs proto tests tools \
+cp -rL --no-preserve=mode LICENSE ./*.{py,toml,txt} client deploy docs examples proto tests tools \
   "$TEST_TMPDIR/checkout"
 # Sandboxed tests have the same process ids, so the OpenMP of numpy can take a test that starts
 # beside it for a second copy of itself, and abort.

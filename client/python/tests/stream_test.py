@@ -18,6 +18,7 @@ from support import (
     DEMO_LATENTS,
     assert_clips,
     cpp_frames,
+    has_room,
     open_stream,
     run_script,
     seeded,
@@ -189,23 +190,17 @@ def test_unread_frames_are_bounded(server):
 
 
 def test_closed_and_forgotten_streams_free_their_sessions_and_threads():
-    def has_room():
-        try:
-            return vaestream.decode(server.address, seeded(1), space="raw").size
-        except vaestream.ResourceExhaustedError:
-            return False
-
     with serve("--max-sessions", 1) as server:
         before = set(threading.enumerate())
         stream = open_stream(server.address).__enter__()
-        assert not has_room()
+        assert not has_room(server)
         stream.close()
-        wait_for(has_room)
+        wait_for(lambda: has_room(server))
         stream = open_stream(server.address).__enter__()
         stream.send(seeded(200))
         del stream
         gc.collect()
-        wait_for(has_room)
+        wait_for(lambda: has_room(server))
         wait_for(lambda: set(threading.enumerate()) <= before)
 
 

@@ -45,6 +45,19 @@ def seeded(count, height=2, width=3, seed=0):
     return np.random.default_rng(seed).standard_normal((16, count, height, width), np.float32)
 
 
+def has_room(server):
+    try:
+        return vaestream.decode(server.address, seeded(1), space="raw").size
+    except vaestream.ResourceExhaustedError:
+        return False
+
+
+def assert_close(actual, expected, error=1e-4):
+    """Of two tensors."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual.cpu(), expected.cpu(), atol=error, rtol=0)
+
+
 def cpp_frames(server, latents, folder):
     """What the C++ client gets in an unbroken run."""
     np.save(folder / "in.npy", latents[None])

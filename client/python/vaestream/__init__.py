@@ -48,12 +48,14 @@ __all__ = [
 # The drop-ins need torch, so each is imported when it is first asked for.
 if TYPE_CHECKING:
     from .dropins.diffusers import RemoteVAE as RemoteVAE
+    from .dropins.scope import RemoteScopeVAE as RemoteScopeVAE
     from .dropins.self_forcing import RemoteSelfForcingVAE as RemoteSelfForcingVAE
     from .dropins.wan import RemoteWanVAE as RemoteWanVAE
 else:
 
     def __getattr__(name: str) -> type:
         modules = {
+            "RemoteScopeVAE": "scope",
             "RemoteSelfForcingVAE": "self_forcing",
             "RemoteVAE": "diffusers",
             "RemoteWanVAE": "wan",

@@ -1,5 +1,6 @@
 """Whole clips in one call."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,22 @@ from .replicas import Server
 from .stream import Layout, Space, Stream
 
 ArrayFormat = Literal["rgb8", "float16", "float32", "yuv420p"]
+Progress = Callable[[int, int], object]
+
+_PROGRESS_SECONDS = 0.1
+
+
+class _ReportingStream(Stream):
+    """Calls `report` while it waits, with no lock held."""
+
+    report: Callable[[], object]
+
+    def _until(self, holds: Callable[[], bool]) -> None:
+        while True:
+            with self._session.lock:
+                if self._session.lock.wait_for(holds, _PROGRESS_SECONDS):
+                    return
+            self.report()
 
 
 def decode(
@@ -23,10 +40,14 @@ def decode(
     format: ArrayFormat = "rgb8",
     model: str = "",
     resume_seconds: float = 60,
+    progress: Progress = lambda done, total: None,
 ) -> NDArray[Any]:
     """The frames of a clip, as [frames, height, width, 3]. The options are Stream's.
 
     Latents with a batch axis in front give frames with one.
+
+    `progress(done, total)` gets counts of frames, after each frame and ten times a second between
+    them. `total` is 0 until a replica has accepted. An exception from it cancels the decode.
     """
     shape = shape_of(latents)
     if len(shape) not in (4, 5) or 0 in shape:
@@ -38,7 +59,7 @@ def decode(
         raise InvalidArgumentError("JPEG frames differ in size; read them from a Stream")
     count, *size = (shape[axis - 4] for axis in axes_of(layout))
     batch = latents if len(shape) == 5 else [latents]
-    with Stream(
+    stream = _ReportingStream(
         server,
         size,
         space=space,
@@ -46,16 +67,22 @@ def decode(
         format=format,
         model=model,
         resume_seconds=resume_seconds,
-    ) as stream:
+    )
+    done = total = 0
+    stream.report = lambda: progress(done, total)
+    with stream:
         for index, clip in enumerate(batch):
             if index:
                 stream.reset()
             stream.send(clip)
         stream.end()
         frames = first_frame_of(count, stream.opened.model.temporal_stride)
+        total = len(batch) * frames
         out: NDArray[Any] = np.empty(0)
         for frame in stream:
             if not out.size:
                 out = np.empty((len(batch), frames, *frame.data.shape), frame.data.dtype)
             out[frame.clip, frame.index] = frame.data
+            done += 1
+            stream.report()
     return out if len(shape) == 5 else out[0]

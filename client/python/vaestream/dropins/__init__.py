@@ -1,1 +1,1 @@
-"""Stand-ins for the VAE objects of diffusers, Wan, Self-Forcing and ComfyUI."""
+"""Stand-ins for the VAE objects of diffusers, Wan, live pipelines and ComfyUI."""

@@ -1,14 +1,16 @@
 """What the drop-ins share: a served model that takes and gives torch tensors."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..clips import decode
+from ..clips import Progress, decode
 from ..errors import FailedPreconditionError, InvalidArgumentError
 from ..replicas import Server, as_replicas
-from ..stream import Layout, Space
+from ..stream import Layout, Space, Stream
 
 RgbFormat = Literal["rgb8", "float16", "float32"]
 
@@ -25,31 +27,76 @@ class Remote:
         # Twice the bytes would add nothing to what a 16-bit decoder computes.
         self.format = format or ("float32" if self.model.precision == "fp32" else "float16")
 
-    def check_channels(self, channels: int) -> None:
+    def check_channels(self, channels: int, owner: str = "the local VAE has") -> None:
         if channels != self.model.latent_channels:
             raise InvalidArgumentError(
-                f"the local VAE has {channels} latent channels, and the server's "
+                f"{owner} {channels} latent channels, and the server's "
                 f"{self.model.name} ({self.model.architecture}) has {self.model.latent_channels}; "
                 "serve the VAE of this pipeline"
             )
 
+    @torch.compiler.disable
     def decode(
-        self, latents: torch.Tensor, space: Space, layout: Layout, device: torch.device
+        self,
+        latents: torch.Tensor,
+        space: Space,
+        layout: Layout,
+        device: torch.device,
+        progress: Progress = lambda done, total: None,
     ) -> torch.Tensor:
         """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1]."""
-        if latents.ndim != 5:
-            raise InvalidArgumentError(
-                f"latents have the shape {list(latents.shape)}; give [B,{','.join(layout.upper())}]"
-            )
+        check_is_batch(latents, layout)
         frames = decode(
-            self.replicas, latents, space=space, layout=layout, format=self.format, model=self.name
+            self.replicas,
+            latents,
+            space=space,
+            layout=layout,
+            format=self.format,
+            model=self.name,
+            progress=progress,
         )
         return to_floats(frames, device)
+
+    def decode_raw(self, z: torch.Tensor) -> torch.Tensor:
+        """Raw [B, C, T, H, W] to float32 [B, 3, frames, height, width], on z's device."""
+        return self.decode(z, "raw", "cthw", z.device).movedim(-1, 1).contiguous()
+
+    def decode_in_parts(self, z: torch.Tensor) -> Iterator[torch.Tensor]:
+        """The frames of `decode_raw`, a latent's at a time. Those of a batch come all at once."""
+        check_is_batch(z, "cthw")
+        if len(z) != 1:
+            yield self.decode_raw(z)
+            return
+        with self.open((z.shape[1], *z.shape[3:])) as stream:
+            stream.send(z)
+            stream.end()
+            part = []
+            for frame in stream:
+                part.append(frame.data)
+                if frame.index % self.model.temporal_stride == 0:  # A latent's last.
+                    yield to_clip(part, z.device)
+                    part = []
+
+    def open(self, shape: Sequence[int]) -> Stream:
+        """Begins to open a stream of raw latents."""
+        return Stream(self.replicas, shape, space="raw", format=self.format, model=self.name)
+
+
+def check_is_batch(latents: torch.Tensor, layout: Layout) -> None:
+    if latents.ndim != 5:
+        raise InvalidArgumentError(
+            f"latents have the shape {list(latents.shape)}; give [B,{','.join(layout.upper())}]"
+        )
 
 
 def to_floats(frames: NDArray[Any], device: torch.device) -> torch.Tensor:
     tensor = torch.from_numpy(frames).to(device)  # While it is small.
     return tensor.float().div_(127.5).sub_(1) if tensor.dtype == torch.uint8 else tensor.float()
+
+
+def to_clip(frames: list[NDArray[Any]], device: torch.device) -> torch.Tensor:
+    """To float32 [1, 3, frames, height, width]."""
+    return to_floats(np.stack(frames)[None], device).movedim(-1, 1).contiguous()
 
 
 def no_encoder(name: str) -> Exception:

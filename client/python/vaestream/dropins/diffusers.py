@@ -4,16 +4,56 @@ import inspect
 from typing import Any, NoReturn
 
 import torch
-from diffusers import AutoencoderKLWan
+from diffusers import AutoencoderKLQwenImage, AutoencoderKLWan
+from diffusers.models.autoencoders.autoencoder_kl_wan import patchify
 from diffusers.models.autoencoders.vae import DecoderOutput
+from diffusers.utils import is_accelerate_available
 
 from ..errors import FailedPreconditionError, UnimplementedError
 from ..replicas import Server
+from ._cache import Cache
+from ._comparison import compare_statistics, compare_weights
 from ._remote import Remote, RgbFormat, no_encoder
 from .published import CONFIGS
 
 
-class RemoteVAE(AutoencoderKLWan):
+class _Decoder(torch.nn.Module):
+    """For code that drives a VAE's decoder itself, a few latents at a time.
+
+    The server applies post_quant_conv too, so this takes raw latents.
+    """
+
+    def __init__(self, remote: Remote, patch_size: int) -> None:
+        super().__init__()
+        self._remote = remote
+        self._patch_size = patch_size
+
+    def forward(
+        self,
+        x: torch.Tensor,
+        feat_cache: list[Cache | None] | None = None,
+        feat_idx: object = None,
+        first_chunk: bool = False,
+    ) -> torch.Tensor:
+        if not feat_cache:
+            raise FailedPreconditionError(
+                "a RemoteVAE's decoder is a server, which needs a feat_cache to know the clip; "
+                "pass a list of None as feat_cache, or call vae.decode(z)"
+            )
+        frames, feat_cache[0] = (feat_cache[0] or Cache(self._remote)).extend(x)
+        return patchify(frames.to(x.dtype), self._patch_size)
+
+
+class _PassesForLocal(type):
+    """Pipeline.from_pipe keeps only a component whose type equals that in the signature."""
+
+    def __eq__(cls, other: object) -> bool:
+        return any(other is kind for kind in (cls, AutoencoderKLWan, AutoencoderKLQwenImage))
+
+    __hash__ = type.__hash__
+
+
+class RemoteVAE(AutoencoderKLWan, metaclass=_PassesForLocal):
     """An AutoencoderKLWan whose decoder is a server.
 
     With `local`, it shares that VAE's encoder and configuration, and keeps no hold on its decoder.
@@ -30,7 +70,7 @@ class RemoteVAE(AutoencoderKLWan):
     ) -> None:
         remote = Remote(server, model, format)
         if local is not None:
-            remote.check_channels(local.config.z_dim)
+            _compare(remote, local)
             # Qwen-Image's VAE has settings that Wan's lacks.
             known = inspect.signature(AutoencoderKLWan.__init__).parameters
             config = {key: value for key, value in local.config.items() if key in known}
@@ -48,13 +88,19 @@ class RemoteVAE(AutoencoderKLWan):
             super().__init__(**config)
         self._remote = remote
         self._encodes = local is not None
-        self.decoder = self.post_quant_conv = torch.nn.Identity()
+        self.post_quant_conv = torch.nn.Identity()
+        self.decoder = _Decoder(remote, self.config.patch_size or 1)
         if local is not None:
             self.encoder, self.quant_conv = local.encoder, local.quant_conv
         else:
             self.encoder = self.quant_conv = torch.nn.Identity()
             # Pipelines read a VAE's device and type from its layers, so it needs one.
             self.placement = torch.nn.LayerNorm(1)
+        if is_accelerate_available():
+            from accelerate.hooks import ModelHook
+
+            # An offloaded pipeline finds its device only if every part has a hook.
+            self._hf_hook = getattr(local, "_hf_hook", None) or ModelHook()
         self.eval()
 
     def encode(self, x: torch.Tensor, return_dict: bool = True) -> Any:  # noqa: ANN401
@@ -66,9 +112,21 @@ class RemoteVAE(AutoencoderKLWan):
         self, z: torch.Tensor, return_dict: bool = True
     ) -> DecoderOutput | tuple[torch.Tensor]:
         """Raw [B, C, T, H, W] to [B, 3, frames, height, width] in [-1, 1], in z's type."""
-        frames = self._remote.decode(z, "raw", "cthw", z.device)
-        sample = frames.movedim(-1, 1).to(z.dtype).contiguous()
+        sample = self._remote.decode_raw(z).to(z.dtype)
         return DecoderOutput(sample=sample) if return_dict else (sample,)
+
+    _decode = tiled_decode = decode
 
     def save_pretrained(self, *_: object, **__: object) -> NoReturn:
         raise FailedPreconditionError("a RemoteVAE has no decoder to save; save the local VAE")
+
+
+def _compare(remote: Remote, local: AutoencoderKLWan) -> None:
+    remote.check_channels(local.config.z_dim)
+    compare_statistics(remote, local.config.latents_mean, local.config.latents_std)
+    # Under sequential offloading the weights are on `meta`, and hooks load each as it is needed.
+    hooks = (getattr(module, "_hf_hook", None) for module in local.decoder.modules())
+    offloaded = next((hook for hook in hooks if getattr(hook, "offload", False)), None)
+    device = torch.device(offloaded.execution_device) if offloaded else None
+    # `decode` would have the hook of model offloading move the whole VAE.
+    compare_weights(remote, local.decoder, lambda z: local._decode(z).sample, device)

@@ -1,54 +1,22 @@
-"""Self-Forcing's WanVAEWrapper."""
+"""The VAE wrappers of Self-Forcing, and of Krea Realtime and LongLive, which grew from it."""
 
-import numpy as np
+from typing import Any
+
 import torch
 
-from ..errors import FailedPreconditionError, InvalidArgumentError
+from ..errors import InvalidArgumentError
 from ..replicas import Server
-from ..stream import Stream
-from ._remote import Remote, RgbFormat, no_encoder, to_floats
-
-
-class _Cache:
-    """The session that stands for the decoder's cache."""
-
-    def __init__(self, remote: Remote) -> None:
-        self._remote = remote
-        self._stream: Stream | None = None
-
-    def extend(self, latent: torch.Tensor) -> torch.Tensor:
-        if latent.ndim != 5 or len(latent) != 1:
-            raise InvalidArgumentError(
-                f"latents have the shape {list(latent.shape)}; use_cache needs [1,T,C,H,W]"
-            )
-        remote = self._remote
-        if remote.model.lookahead_latents:
-            raise FailedPreconditionError(
-                "use_cache returns each block's frames at once, and those of the server's "
-                f"{remote.model.name} lag by {remote.model.lookahead_latents} latents; decode the "
-                "whole clip without use_cache, or send the blocks to a vaestream.Stream"
-            )
-        if self._stream is None:
-            self._stream = Stream(
-                remote.replicas,
-                latent.shape[2:],
-                space="normalized",
-                layout="tchw",
-                format=remote.format,
-                model=remote.name,
-            ).__enter__()
-        self._stream.send(latent)
-        frames = np.stack([frame.data for frame in self._stream.frames()])
-        return to_floats(frames[None], latent.device)
-
-    def clear_cache(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream is not None:
-            stream.close()
+from ._cache import Cache, check_frames_do_not_lag
+from ._remote import Remote, RgbFormat, no_encoder
+from ._wan_model import RemoteModel, adopt
 
 
 class RemoteSelfForcingVAE(torch.nn.Module):
-    """Decodes on a server, and encodes with `local` if there is one."""
+    """Stands for both WanVAEWrapper and VAEDecoderWrapper, and encodes with `local` if it has one.
+
+    Latents are normalized [B, T, C, H, W], and frames float32 [B, frames, 3, height, width] in
+    [-1, 1].
+    """
 
     def __init__(
         self,
@@ -60,23 +28,58 @@ class RemoteSelfForcingVAE(torch.nn.Module):
     ) -> None:
         super().__init__()
         self._remote = Remote(server, model, format)
-        self.local = local
-        self.model = _Cache(self._remote)
+        self.local = adopt(self._remote, local)
+        self.model = RemoteModel(self._remote, self.local, type(self).__name__)
+        self.z_dim = self.model.z_dim
+        self.mean = torch.tensor(list(self._remote.model.latents_mean))
+        self.std = torch.tensor(list(self._remote.model.latents_std))
 
-    def encode_to_latent(self, pixel: torch.Tensor) -> torch.Tensor:
+    def encode_to_latent(self, pixel: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:  # noqa: ANN401
         if self.local is None:
-            raise no_encoder("RemoteSelfForcingVAE")
-        return self.local.encode_to_latent(pixel)
+            raise no_encoder(type(self).__name__)
+        return self.local.encode_to_latent(pixel, *args, **kwargs)
 
     def decode_to_pixel(self, latent: torch.Tensor, use_cache: bool = False) -> torch.Tensor:
-        """Normalized [B, T, C, H, W] to float32 [B, frames, 3, height, width] in [-1, 1].
+        """With `use_cache` the latents continue the clip of the call before.
 
-        With `use_cache` the latents continue the clip of the call before. Without, they are a whole
-        clip, and the cache is cleared, as `model.clear_cache()` does.
+        Without, they are whole clips, and the cache is cleared, as `model.clear_cache()` does.
         """
-        if use_cache:
-            frames = self.model.extend(latent)
-        else:
+        if not use_cache:
             self.model.clear_cache()
             frames = self._remote.decode(latent, "normalized", "tchw", latent.device)
-        return frames.movedim(-1, 2).contiguous()
+            return frames.movedim(-1, 2).contiguous()
+        return self.model.continue_clip(self._raw_block(latent)).transpose(1, 2).contiguous()
+
+    @torch.compiler.disable  # Callers compile their decoder.
+    def forward(
+        self, z: torch.Tensor, *feat_cache: Cache | torch.Tensor | None
+    ) -> tuple[torch.Tensor, list[Cache]]:
+        """`pixels, cache = vae(z, *cache)`. Each cache is a clip of its own.
+
+        A clip begins with a cache that is empty, all None, or all zeros. From zeros, the local
+        decoder gives four frames for the first latent, and callers drop three. So here the first
+        frame comes four times.
+        """
+        raw = self._raw_block(z)
+        if feat_cache and isinstance(feat_cache[0], Cache):
+            frames, cache = feat_cache[0].extend(raw)
+        else:
+            tensors = [entry for entry in feat_cache if entry is not None]
+            if not all(isinstance(entry, torch.Tensor) and not entry.any() for entry in tensors):
+                raise InvalidArgumentError(
+                    "the cache holds a local decoder's state, which a server cannot continue; "
+                    "begin the clip with a cache of None or of zeros"
+                )
+            frames, cache = Cache(self._remote).extend(raw)
+            if tensors:
+                copies = [frames[:, :, :1]] * (self._remote.model.temporal_stride - 1)
+                frames = torch.cat([*copies, frames], dim=2)
+        return frames.transpose(1, 2).contiguous(), [cache]
+
+    def _raw_block(self, latent: torch.Tensor) -> torch.Tensor:
+        check_frames_do_not_lag(self._remote)
+        if latent.ndim != 5 or len(latent) != 1:
+            raise InvalidArgumentError(
+                f"latents have the shape {list(latent.shape)}; use_cache needs [1,T,C,H,W]"
+            )
+        return self.model.denormalize(latent.transpose(1, 2))

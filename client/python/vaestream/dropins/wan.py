@@ -1,7 +1,6 @@
 """The VAE of Wan's own repositories: WanVAE, Wan2_1_VAE and Wan2_2_VAE."""
 
 from collections.abc import Iterable
-from types import SimpleNamespace
 from typing import Protocol
 
 import torch
@@ -9,6 +8,7 @@ import torch
 from ..errors import InvalidArgumentError
 from ..replicas import Server
 from ._remote import Remote, RgbFormat, no_encoder
+from ._wan_model import RemoteModel, adopt
 
 
 class Encoder(Protocol):
@@ -27,14 +27,11 @@ class RemoteWanVAE:
         format: RgbFormat | None = None,
     ) -> None:
         self._remote = Remote(server, model, format)
-        self._local = local
+        self._local: Encoder | None = adopt(self._remote, local)
         # What Wan's pipelines read.
-        self.model = getattr(
-            local, "model", SimpleNamespace(z_dim=self._remote.model.latent_channels)
-        )
+        self.model = RemoteModel(self._remote, self._local, "RemoteWanVAE")
         self.dtype = getattr(local, "dtype", torch.float32)
         self.device = getattr(local, "device", "cpu")
-        self._remote.check_channels(self.model.z_dim)
 
     def encode(self, videos: list[torch.Tensor]) -> list[torch.Tensor]:
         if self._local is None:

@@ -1,0 +1,1 @@
+"""Plug-ins that other servers load through entry points. See docs/plugins.md."""
