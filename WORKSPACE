@@ -29,3 +29,8 @@ environment_repository(
         "python",
     ],
 )
+
+environment_repository(
+    name = "video",
+    programs = ["python"],
+)
