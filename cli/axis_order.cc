@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "cli/architecture.h"
+#include "decoder/families/registry.h"
 #include "formats/array.h"
 
 namespace vaestream::cli {
@@ -35,7 +35,7 @@ std::vector<std::string> UsualAxisOrders(size_t rank) {
 std::vector<std::string> LikelyAxisOrders(std::span<const int64_t> shape) {
   std::vector<std::string> orders = UsualAxisOrders(shape.size());
   std::erase_if(orders, [&](const std::string& order) {
-    return FindArchitecture(&Architecture::channels, shape[order.find('c')]) == nullptr;
+    return VariantWithChannels(shape[order.find('c')]) == nullptr;
   });
   return orders;
 }

@@ -12,12 +12,12 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "cli/architecture.h"
 #include "cli/clip_job.h"
 #include "cli/progress.h"
 #include "cli/signal_guard.h"
 #include "cli/spool.h"
 #include "client/resuming_session.h"
+#include "decoder/families/registry.h"
 
 namespace vaestream::cli {
 namespace {
@@ -120,6 +120,10 @@ class Job {
     return first == 0 ? 1 + (end - 1) * stride : (end - first) * stride;
   }
 
+  int64_t SendsUpTo(const Part& part) const {
+    return std::min<int64_t>(part.end + opened().model().lookahead_latents(), file_.latents());
+  }
+
   absl::Status OpenPart(Part& part, std::optional<v1::Model> like) {
     v1::Open open;
     open.set_model(options_.model_name);
@@ -134,6 +138,9 @@ class Job {
     FrameWriter& sink = part.spool ? *part.spool : *output_.writer;
     const auto on_frame = [this, &part, &sink](const client::Frame& frame) {
       if (!started_) return absl::InternalError("the server sent a frame before it had any latent");
+      // The latents that a part sends for look-ahead also give frames of the next part.
+      if (frame.index >= FramesOf(0, part.end) && SendsUpTo(part) > part.end)
+        return absl::OkStatus();
       ++part.frames;
       const absl::Status written = About(output_.name, sink.Write(frame.data));
       Note(written);
@@ -154,8 +161,7 @@ class Job {
           "server %s: its frames of %s have %d bytes, so are not %s", part.session->address(),
           FrameSize(opened()), answer.frame_bytes(), v1::PixelFormat_Name(output_.format)));
     }
-    const Architecture* known =
-        FindArchitecture(&Architecture::name, answer.model().architecture());
+    const Variant* known = VariantNamed(answer.model().architecture());
     const FrameRate rate = options_.output.fps.value_or(
         known != nullptr ? FrameRate{known->frames_per_second} : FrameRate{});
     return About(output_.name, sink.Start({answer.frame_height(), answer.frame_width(), rate}));
@@ -182,9 +188,9 @@ class Job {
     const int64_t chunk =
         std::min<int64_t>(options_.chunk, kLargestChunkBytes / file_.latent_bytes());
     absl::Status sent;
-    for (int64_t first = part.first; first < part.end && sent.ok(); first += chunk) {
-      const int64_t count = std::min(chunk, part.end - first);
-      const std::string latents = file_.Read(first, count);
+    const int64_t end = SendsUpTo(part);
+    for (int64_t first = part.first; first < end && sent.ok(); first += chunk) {
+      const std::string latents = file_.Read(first, std::min(chunk, end - first));
       RETURN_IF_ERROR(file_.CheckUnchanged());
       sent = part.session->Send(dtype, v1::LAYOUT_TCHW, latents);
     }

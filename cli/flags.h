@@ -12,6 +12,7 @@
 #include "cli/axis_order.h"
 #include "cli/frame_size.h"
 #include "cli/latent_file.h"
+#include "decoder/families/registry.h"
 #include "kernels/device/frames.h"
 #include "kernels/sets/resolver.h"
 
@@ -23,9 +24,9 @@ struct ModelFlags {
 };
 
 // What --model takes.
-inline constexpr char kModelSources[] =
-    "A checkpoint file, a diffusers folder, a Hugging Face name, or synthetic:wan2.1 or "
-    "synthetic:wan2.2";
+inline std::string ModelSources() {
+  return "A checkpoint file, a diffusers folder, a Hugging Face name, or " + ListSyntheticSources();
+}
 
 // The value of `flag`, as a frame's size.
 inline Extent ReadSize(const std::string& flag, const std::string& text) {
@@ -72,7 +73,7 @@ inline void AddSelectionFlags(CLI::App& command, LatentSelection& selection) {
   command
       .add_option("--layout", selection.layout,
                   "The order of its axes; by default the first of bcthw, btchw and bthwc that has "
-                  "16 or 48 channels")
+                  "the channels of some model")
       ->check(is_order);
   command.add_option("--item", selection.item, "Which clip of a batch, from 0")
       ->check(CLI::NonNegativeNumber);
@@ -80,24 +81,21 @@ inline void AddSelectionFlags(CLI::App& command, LatentSelection& selection) {
 
 // --operators and --precision, which need `model`.
 inline void AddOperatorFlags(CLI::App& command, CLI::Option* model, OperatorRequest& request) {
-  AddChoice(command, "--operators", request.set,
-            {{"auto", std::nullopt},
-             {"cpu", SetId::kCpu},
-             {"cuda", SetId::kCuda},
-             {"sm90", SetId::kSm90}},
+  std::map<std::string, std::string> sets = {{"auto", ""}};
+  for (const SetEntry& entry : RegisteredSets()) sets.emplace(entry.name, entry.name);
+  AddChoice(command, "--operators", request.set, sets,
             "Which kernels to run; auto, the default, picks by compute capability")
       ->needs(model);
-  const std::map<std::string, std::optional<DType>> precisions = {
-      {"fp16", DType::kFp16}, {"bf16", DType::kBf16}, {"fp32", DType::kFp32}, {"int8", {}}};
+  std::map<std::string, std::optional<Precision>> precisions;
+  for (const Precision precision : kPrecisions) precisions.emplace(Name(precision), precision);
   AddChoice(command, "--precision", request.precision, precisions,
             "By default fp16 on a GPU and fp32 on the CPU; int8 is faster on Hopper, and inexact")
-      ->each([&request](const std::string& name) { request.int8 = name == "int8"; })
       ->needs(model);
 }
 
 // Returns --model, which is added to `group`.
 inline CLI::Option* AddModelFlags(CLI::App& command, CLI::App& group, ModelFlags& flags) {
-  CLI::Option* model = group.add_option("--model", flags.source, kModelSources)->check(NotEmpty);
+  CLI::Option* model = group.add_option("--model", flags.source, ModelSources())->check(NotEmpty);
   AddOperatorFlags(command, model, flags.request);
   return model;
 }

@@ -13,11 +13,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "cli/architecture.h"
-#include "cli/frame_size.h"
-#include "decoder/graph/plan.h"
+#include "decoder/families/load_model.h"
+#include "decoder/families/registry.h"
+#include "decoder/graph/lowering.h"
+#include "decoder/graph/schedule.h"
 #include "decoder/runtime/latents.h"
+#include "kernels/sets/backend.h"
 
 namespace vaestream::cli {
 namespace {
@@ -27,54 +28,73 @@ void Row(std::string_view label, const absl::FormatSpec<Args...>& format, const 
   absl::PrintF("%-14s%s\n", label, absl::StrFormat(format, args...));
 }
 
-absl::Status PrintCost(const Model& model, Extent frame) {
-  const int stride = model.info.spatial_stride;
-  if (frame.height % stride != 0 || frame.width % stride != 0) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("--size is %dx%d; this model's frames are multiples of %d", frame.width,
-                        frame.height, stride));
+// What a model takes in 16 bits with its plain convolutions, which needs no GPU to tell.
+class Costs {
+ public:
+  static absl::StatusOr<Costs> Of(const Model& model) {
+    ASSIGN_OR_RETURN(const Resolution cpu, ResolveHere({std::string(kCpuSet)}));
+    ASSIGN_OR_RETURN(OperatorSets sets, OpenSets(cpu));
+    const Clock clock(model.graph);
+    ASSIGN_OR_RETURN(std::vector<Layer> layers, Lower(clock, sets, {.forms = false}));
+    return Costs(std::move(sets), Schedule(clock, std::move(layers), DType::kFp16));
   }
-  const Extent latent = {frame.height / stride, frame.width / stride};
-  const PageNeeds pages = CountPages(model, latent, DType::kFp16);
-  double flops = 0;
-  for (const Layer& layer : model.layers) {
-    flops += Flops(layer.spec, layer.InputShape(latent, /*first_latent=*/false));
+
+  double CacheMib(Extent latent) const {
+    return Mebibytes(TotalBytes(schedule_.pages(latent).cache));
   }
-  Row(absl::StrCat(frame.width, "x", frame.height),
-      "%.0f MiB of cache a session, %.0f MiB for a step, %.3g TFLOP a latent",
-      Mebibytes(TotalBytes(pages.cache)), Mebibytes(TotalBytes(pages.working)), flops / 1e12);
-  return absl::OkStatus();
-}
+
+  absl::Status Print(Extent frame) const {
+    const int stride = schedule_.graph().back().shape.scale;
+    if (frame.height % stride != 0 || frame.width % stride != 0) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("--size is %dx%d; this model's frames are multiples of %d", frame.width,
+                          frame.height, stride));
+    }
+    const Extent latent = {frame.height / stride, frame.width / stride};
+    double flops = 0;
+    for (const Layer& layer : schedule_.layers())
+      flops += layer.StepFlops(schedule_.graph(), latent);
+    Row(absl::StrCat(frame.width, "x", frame.height),
+        "%.0f MiB of cache a session, %.0f MiB for a step, %.3g TFLOP a latent", CacheMib(latent),
+        Mebibytes(TotalBytes(schedule_.pages(latent).working)), flops / 1e12);
+    return absl::OkStatus();
+  }
+
+ private:
+  Costs(OperatorSets sets, Schedule schedule)
+      : sets_(std::move(sets)), schedule_(std::move(schedule)) {}
+
+  OperatorSets sets_;
+  Schedule schedule_;
+};
 
 absl::Status InspectModel(const InspectOptions& options) {
   ASSIGN_OR_RETURN(const Model model, LoadModel(options.source));
+  ASSIGN_OR_RETURN(const Costs costs, Costs::Of(model));
   const ModelInfo& info = model.info;
   size_t parameters = 0;
-  std::map<int, int> widths;  // Of the residual blocks, by scale.
-  for (const Layer& layer : model.layers) {
-    const OpWeights& weights = layer.weights;
+  for (const Weights& weights : model.weights) {
     parameters += weights.filter.size() + weights.bias.size() + weights.gamma.size();
-    if (layer.spec.residual && layer.spec.time_taps > 1)
-      widths[layer.scale] = layer.spec.out_channels;
   }
-  const Architecture* architecture = FindArchitecture(&Architecture::name, info.architecture);
-  CHECK(architecture != nullptr) << info.architecture;
+  std::map<int, int> widths;  // Of the last residual block at each scale.
+  for (const Node& node : model.graph.nodes()) {
+    if (Is<Add>(node.op)) widths[node.shape.scale] = node.shape.channels;
+  }
+  const Variant* variant = VariantNamed(info.architecture);
+  CHECK(variant != nullptr) << info.architecture;
+
   Row("model", "%s", options.source);
   Row("format", "%s", info.origin);
-  Row("architecture", "%s, as in %s", architecture->name, architecture->used_by);
+  Row("architecture", "%s, as in %s", variant->name, variant->used_by);
   Row("latents", "%d channels; strides of %d in time and %d in space", info.latent_channels,
       info.temporal_stride, info.spatial_stride);
   Row("widths", "%s", absl::StrJoin(std::views::values(widths), ", "));
   Row("parameters", "%.1f M, or %.0f MiB", static_cast<double>(parameters) / 1e6,
       Mebibytes(parameters * ByteSize(DType::kFp16)));
   Row("digest", "%s", info.digest);
-  std::vector<Extent> sizes = options.sizes;
-  if (sizes.empty()) {
-    for (const std::string_view size : absl::StrSplit(architecture->frame_sizes, ' ')) {
-      sizes.push_back(ParseSize(size).value_or(Extent{}));
-    }
+  for (const Extent size : options.sizes.empty() ? variant->frame_sizes : options.sizes) {
+    RETURN_IF_ERROR(costs.Print(size));
   }
-  for (const Extent size : sizes) RETURN_IF_ERROR(PrintCost(model, size));
   Row("", "Memory is in 16 bits; fp32 doubles it.");
   return absl::OkStatus();
 }
@@ -124,7 +144,7 @@ absl::Status InspectLatents(const InspectOptions& options, const ArrayFile& pars
       file.origin() == LatentFile::Origin::kComfyUi ? "raw, as ComfyUI saves it"
                                                     : "not in the file; decode needs --space");
   PrintValues(file);
-  const Architecture* fit = FindArchitecture(&Architecture::channels, file.channels());
+  const Variant* fit = VariantWithChannels(file.channels());
   if (fit == nullptr) {
     Row("model", "none takes %d channels; check --layout", file.channels());
     return absl::OkStatus();
@@ -134,8 +154,10 @@ absl::Status InspectLatents(const InspectOptions& options, const ArrayFile& pars
   Row("frames", "%d of %dx%d; %.1f s at %d a second", frames, file.width() * fit->spatial_stride,
       file.height() * fit->spatial_stride, static_cast<double>(frames) / fit->frames_per_second,
       fit->frames_per_second);
+  ASSIGN_OR_RETURN(const Model model, BuildModel(fit->seeded(Fill::kShapesOnly)));
+  ASSIGN_OR_RETURN(const Costs costs, Costs::Of(model));
   Row("session", "%.0f MiB of cache in 16 bits, with the published weights",
-      Mebibytes(fit->cached_values * file.height() * file.width() * ByteSize(DType::kFp16)));
+      costs.CacheMib({static_cast<int>(file.height()), static_cast<int>(file.width())}));
   return absl::OkStatus();
 }
 

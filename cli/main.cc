@@ -20,6 +20,7 @@
 #include "cli/serve_command.h"
 #include "cli/version.h"
 #include "client/connection.h"
+#include "decoder/runtime/load_decoder.h"
 #include "server/grpc/server.h"
 #include "server/model_name.h"
 
@@ -129,7 +130,7 @@ absl::Status Decode(Flags& flags) {
   std::unique_ptr<Server> embedded;
   const auto server_address = [&]() -> absl::StatusOr<std::string> {
     if (flags.model.source.empty()) return flags.server;
-    ASSIGN_OR_RETURN(decoder, Decoder::Load(flags.model.source, flags.model.request));
+    ASSIGN_OR_RETURN(decoder, LoadDecoder(flags.model.source, flags.model.request));
     // The least warm-up: nothing here reserves a frame rate, or waits for the first frame.
     ASSIGN_OR_RETURN(embedded,
                      Server::Start(*decoder, {.model_name = DefaultModelName(flags.model.source),
@@ -142,7 +143,7 @@ absl::Status Decode(Flags& flags) {
 }
 
 absl::Status Bench(Flags& flags) {
-  ASSIGN_OR_RETURN(const auto decoder, Decoder::Load(flags.model.source, flags.model.request));
+  ASSIGN_OR_RETURN(const auto decoder, LoadDecoder(flags.model.source, flags.model.request));
   flags.bench.model_name = DefaultModelName(flags.model.source);
   const auto print = [&](const auto& report) {
     if (report.ok()) absl::PrintF("%s", flags.json ? ToJson(*report) : ToText(*report));

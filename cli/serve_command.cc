@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "decoder/runtime/load_decoder.h"
 #include "server/grpc/server.h"
 #include "server/model_name.h"
 
@@ -115,7 +116,7 @@ CLI::App* AddServe(CLI::App& app, ServeFlags& flags) {
   CLI::App* serve = app.add_subcommand("serve", "Serve models until SIGTERM or SIGINT");
   ServerOptions& options = flags.server;
   CLI::Option* model = serve->add_option(
-      "--model", flags.models, absl::StrCat("[NAME=]SOURCE, repeatable. ", kModelSources));
+      "--model", flags.models, absl::StrCat("[NAME=]SOURCE, repeatable. ", ModelSources()));
   AddOperatorFlags(*serve, model->required()->allow_extra_args(false), flags.request);
   serve->add_option("--weights-digest", flags.digests, "[NAME=]sha256:HEX that a model must have")
       ->allow_extra_args(false);
@@ -148,7 +149,7 @@ absl::Status Serve(const ServeFlags& flags) {
     sources.push_back(source);
   }
   RETURN_IF_ERROR(PinDigests(flags.digests, models));
-  ASSIGN_OR_RETURN(const auto decoders, Decoder::LoadAll(sources, flags.request));
+  ASSIGN_OR_RETURN(const auto decoders, LoadDecoders(sources, flags.request));
   const Backend& backend = decoders.front()->backend();
   RETURN_IF_ERROR(LimitMemory(backend.device(), flags.memory_mib));
   for (size_t i = 0; i < models.size(); ++i) {

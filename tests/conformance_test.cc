@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "decoder/families/wan/statistics.h"
 #include "formats/array_file.h"
 #include "tests/test_util/harness.h"
 
@@ -15,6 +16,7 @@ class ConformanceTest : public ServerTest {
     const char* setting = std::getenv("VAESTREAM_CONFORMANCE");
     if (setting == nullptr) GTEST_SKIP() << "VAESTREAM_CONFORMANCE is unset";
     folder_ = setting;
+    bounds_ = {.fp32 = 1.2e-5, .fp16 = 65, .bf16 = 48};
     ServerTest::SetUp();
   }
 
@@ -47,8 +49,8 @@ TEST_P(ConformanceTest, Wan22Original) {
 }
 
 TEST_P(ConformanceTest, ThePublishedStatisticsAreThoseOfTheConfigs) {
-  for (const auto& [model, published] :
-       {std::pair("wan21_diffusers", Wan21Statistics()), {"wan22_diffusers", Wan22Statistics()}}) {
+  for (const auto& [model, published] : {std::pair("wan21_diffusers", wan::Wan21Statistics()),
+                                         {"wan22_diffusers", wan::Wan22Statistics()}}) {
     const LatentStatistics statistics = Must(ReadCheckpoint(folder_ / model)).statistics;
     EXPECT_EQ(statistics.mean, published.mean);
     EXPECT_EQ(statistics.std, published.std);

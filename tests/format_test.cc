@@ -148,7 +148,7 @@ TEST_P(FormatTest, JpegQualityTradesSizeForAccuracy) {
 // One float32 frame is 10.5 MiB, and the client has gRPC's default limit of 4.
 TEST_P(FormatTest, LargeFramesArriveInEveryFormat) {
   ServeSeededModel();
-  const bool fast = GetParam().precision != DType::kFp32;
+  const bool fast = GetParam().dtype() != DType::kFp32;
   const Clip clip = Clip::Seeded(6, fast ? 21 : 1, {90, 160});
   const auto last_frame = [&](v1::PixelFormat format) {
     v1::Open open = clip.Open(format);
@@ -174,7 +174,7 @@ TEST_P(FormatTest, LargeFramesArriveInEveryFormat) {
 TEST_P(FormatTest, ParkingAndResumingKeepTheBytesOfYuv420pAndJpeg) {
   options_.limits.park_time = absl::Milliseconds(20);
   ServeSeededModel();
-  const int history = decoder_->info().history_latents;
+  const int history = decoder_->schedule().history();
   const Clip clip = Clip::Seeded(2, history + 6, {2, 3});
   options_.listen = server_->address();
   for (const v1::PixelFormat format : {v1::PIXEL_FORMAT_YUV420P, v1::PIXEL_FORMAT_JPEG}) {

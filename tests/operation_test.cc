@@ -13,7 +13,7 @@
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
-#include "kernels/test_util/faulty_set.h"
+#include "kernels/test_util/altered_set.h"
 #include "openssl/pem.h"
 #include "openssl/x509v3.h"
 #include "tests/test_util/harness.h"
@@ -188,9 +188,9 @@ TEST_P(OperationTest, AMissingOrWrongCertificateGetsNowhereButProbesDo) {
 }
 
 TEST_P(OperationTest, OneFlippedBitUnderAPinnedDigestIsNeverReady) {
-  const std::string digest = Digest(SyntheticWan21(4));
+  const std::string digest = Digest(wan::SyntheticWan21(4));
   for (const bool flipped : {false, true}) {
-    Checkpoint checkpoint = SyntheticWan21(4);
+    Checkpoint checkpoint = wan::SyntheticWan21(4);
     *reinterpret_cast<char*>(checkpoint.tensors.begin()->second.values.data()) ^= flipped;
     Serve(Must(BuildModel(std::move(checkpoint))));
     server_.reset();
@@ -201,15 +201,11 @@ TEST_P(OperationTest, OneFlippedBitUnderAPinnedDigestIsNeverReady) {
 
 TEST_P(OperationTest, ALostDeviceFailsHealthOnBothPorts) {
   std::atomic<bool> lost = false;
-  const auto after_run = [&](const Job&) {
+  const auto after_run = [&](const Job&, int) {
     return lost ? absl::InternalError("illegal address") : absl::OkStatus();
   };
-  auto sets = Must(OpenSets(GetParam().request()));
-  sets[0] =
-      std::make_unique<FaultySet>(std::move(sets[0]), FaultySet::Faults{.after_run = after_run});
-  Model model = Must(BuildModel(SyntheticWan21(4)));
-  auto backend = Must(Backend::FromSets(std::move(sets), model.Specs(), /*forced=*/true));
-  decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
+  decoder_ =
+      MakeDecoder(Must(BuildModel(wan::SyntheticWan21(4))), CpuSetWith({.after_run = after_run}));
   absl::Notification fatal;
   options_.on_fatal = [&](const absl::Status&) { fatal.Notify(); };
   options_.probe_listen = "127.0.0.1:0";
@@ -230,13 +226,11 @@ TEST_P(OperationTest, ALostDeviceFailsHealthOnBothPorts) {
 }
 
 TEST_P(OperationTest, LatentsOfTheOtherVariantAreToldTheRightModel) {
-  Model models[] = {Must(BuildModel(SyntheticWan21(8))), Must(BuildModel(SyntheticWan22(8)))};
-  std::vector<OpSpec> specs = models[0].Specs();
-  std::ranges::copy(models[1].Specs(), std::back_inserter(specs));
-  const std::shared_ptr<Backend> backend = Must(Backend::Create(GetParam().request(), specs));
-  const auto wan21 = Must(Decoder::Create(std::move(models[0]), backend));
-  const auto wan22 = Must(Decoder::Create(std::move(models[1]), backend));
-  const auto server = Must(Server::Start({{"a14b", wan21.get()}, {"5b", wan22.get()}}, options_));
+  const Decoders decoders = Must(MakeDecoders(
+      {Must(BuildModel(wan::SyntheticWan21(8))), Must(BuildModel(wan::SyntheticWan22(8)))},
+      GetParam().Open(), /*forced=*/true));
+  const auto server =
+      Must(Server::Start({{"a14b", decoders[0].get()}, {"5b", decoders[1].get()}}, options_));
   const auto open = [&](const char* name, int channels) {
     v1::Open request = Clip::Seeded(1, 1, {1, 1}, channels).Open();
     request.set_model(name);
@@ -256,12 +250,11 @@ TEST_P(OperationTest, SeveralModelsShareADeviceAndKeepTheirBytes) {
   const Frames seeded = Decode(clip_);
   server_.reset();
 
-  Model models[] = {Must(LoadModel("tests/demo/model")), Must(BuildModel(SyntheticWan21(4)))};
-  std::vector<OpSpec> specs = models[0].Specs();
-  std::ranges::copy(models[1].Specs(), std::back_inserter(specs));
-  const std::shared_ptr<Backend> backend = Must(Backend::Create(GetParam().request(), specs));
-  const auto first = Must(Decoder::Create(std::move(models[0]), backend));
-  const auto second = Must(Decoder::Create(std::move(models[1]), backend));
+  const Decoders decoders = Must(
+      MakeDecoders({Must(LoadModel("tests/demo/model")), Must(BuildModel(wan::SyntheticWan21(4)))},
+                   GetParam().Open(), /*forced=*/true));
+  const auto& first = decoders[0];
+  const auto& second = decoders[1];
   EXPECT_THAT(Server::Start({{"a", first.get()}, {"a", second.get()}}, {}), Invalid("NAME=SOURCE"));
   const auto server = Must(Server::Start({{"demo", first.get()}, {"seeded", second.get()}}, {}));
   channel_ = client::Connect(server->address());
@@ -314,7 +307,7 @@ TEST_P(OperationTest, MetricsAndLogsTellTheStoryWithoutAClientsRawText) {
 }
 
 // None of this depends on the device.
-INSTANTIATE_TEST_SUITE_P(Cpu, OperationTest, testing::Values(Target{SetId::kCpu, DType::kFp32}),
+INSTANTIATE_TEST_SUITE_P(Cpu, OperationTest, testing::Values(CpuTarget()),
                          testing::PrintToStringParamName());
 
 }  // namespace

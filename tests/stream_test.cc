@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "decoder/families/wan/statistics.h"
 #include "decoder/families/wan/synthetic.h"
 #include "tests/test_util/harness.h"
 
@@ -33,8 +34,8 @@ TEST_P(StreamTest, AnyChunkingGivesTheSameBytes) {
 }
 
 TEST_P(StreamTest, Wan22GivesTheSameBytesInAnyChunksAndFromATail) {
-  Serve(Must(BuildModel(SyntheticWan22(on_gpu() ? 64 : 8))));
-  const int history = decoder_->info().history_latents;
+  Serve(Must(BuildModel(wan::SyntheticWan22(on_gpu() ? 64 : 8))));
+  const int history = decoder_->schedule().history();
   const Clip clip = Clip::Seeded(1, history + 4, {2, 3}, /*channels=*/48);
   const Frames whole = Decode(clip);
   ASSERT_EQ(whole.front().size(), sizeof(float) * 32 * 48 * 3);
@@ -92,7 +93,7 @@ TEST_P(StreamTest, SpacesLayoutsAndTypesAgree) {
     EXPECT_TRUE(frames == expected) << Name(dtype);
   }
 
-  const LatentStatistics statistics = Wan21Statistics();
+  const LatentStatistics statistics = wan::Wan21Statistics();
   for (size_t i = 0; i < clip.values.size(); ++i) {
     const size_t channel = i / (clip.values.size() / 16);
     clip.values[i] = clip.values[i] * statistics.std[channel] + statistics.mean[channel];
@@ -104,7 +105,7 @@ TEST_P(StreamTest, SpacesLayoutsAndTypesAgree) {
 
 TEST_P(StreamTest, ResetStartsANewClipAndATailContinuesOne) {
   ServeSeededModel();
-  const int history = decoder_->info().history_latents;
+  const int history = decoder_->schedule().history();
   const Clip clip = Clip::Seeded(5, history + 6, {2, 2});
   const Frames whole = Decode(clip);
 
@@ -136,7 +137,7 @@ TEST_P(StreamTest, TheExampleInTheDocsPlaysAClip) {
 }
 
 VAESTREAM_ON_ALL_TARGETS(StreamTest);
-VAESTREAM_ON_HOPPER_INT8(StreamTest);
+VAESTREAM_ON_GPU_INT8(StreamTest);
 
 class ParkingTest : public ServerTest {
  protected:
@@ -172,7 +173,7 @@ class ParkingTest : public ServerTest {
     std::unique_ptr<client::Session> session;
   };
 
-  static bool full_size() { return on_gpu() && GetParam().precision != DType::kFp32; }
+  static bool full_size() { return on_gpu() && GetParam().dtype() != DType::kFp32; }
   static Extent size() { return full_size() ? Extent{60, 104} : Extent{3, 5}; }
 };
 
@@ -180,7 +181,7 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
   options_.limits.park_time = absl::Milliseconds(200);
   ServeSeededModel();
   const size_t baseline = device().allocated_bytes();
-  const int history = decoder_->info().history_latents;
+  const int history = decoder_->schedule().history();
   const Clip clip = Clip::Seeded(7, history + 8, size());
   const Frames expected = Decode(clip, clip.Open(v1::PIXEL_FORMAT_RGB8));
 
@@ -215,7 +216,7 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
     EXPECT_LE(least_ms, 250);
   }
   // With Winograd on the last and costliest stage, each of its layers reaches a whole latent back.
-  if (decoder_->layers().end()[-2].spec.in_form != Form::kWinograd4) {
+  if (decoder_->schedule().layers().end()[-2].fused.tile_frames() == 0) {
     EXPECT_LE(steps, 8);
   }
 }
@@ -242,7 +243,7 @@ TEST_P(ParkingTest, TwoHundredSessionsFitOneDevice) {
 }
 
 VAESTREAM_ON_ALL_TARGETS(ParkingTest);
-VAESTREAM_ON_HOPPER_INT8(ParkingTest);
+VAESTREAM_ON_GPU_INT8(ParkingTest);
 
 }  // namespace
 }  // namespace vaestream

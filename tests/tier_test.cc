@@ -11,8 +11,9 @@ namespace {
 using TrainedModelTest = ServerTest;
 
 TEST_P(TrainedModelTest, RecordedLatentsGiveTheFramesOfDiffusers) {
+  bounds_ = {.fp32 = 4e-6, .fp16 = 77, .bf16 = 58, .int8 = 62};
   Serve(Must(LoadModel("tests/demo/model")));
-  EXPECT_EQ(decoder_->info().history_latents, GetParam().all_winograd ? 44 : 38);
+  EXPECT_EQ(decoder_->schedule().history(), GetParam().all_winograd ? 44 : 38);
   const Clip clip = Clip::FromNpy("tests/demo/latents.npy");
   ExpectMatches(Decode(clip, clip.Open(), {1, 3, 3}), clip.extent.Scaled(8),
                 "tests/demo/frames.npy", /*step=*/5);
@@ -45,10 +46,7 @@ class Int8Test : public ServerTest {
     EXPECT_EQ(decoder_->precision(), "int8");
     const Frames fast = Decode(clip, clip.Open(), chunks);
     server_.reset();
-    Model model = Must(BuildModel(checkpoint));
-    auto backend =
-        Must(Backend::Create({on_gpu() ? SetId::kCuda : SetId::kCpu, DType::kFp32}, model.Specs()));
-    decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
+    decoder_ = MakeDecoder(checkpoint, {on_gpu() ? "" : "cpu", Precision::kFp32});
     Restart();
     const Frames exact = Decode(clip, clip.Open(), chunks);
     server_.reset();
@@ -73,7 +71,7 @@ TEST_P(Int8Test, IsAsCloseToFp32After500LatentsAsAtFirst) {
   const double late = std::ranges::min(std::span(psnr).last(400));
   absl::PrintF("%s: worst of the first 100 latents %.1f dB, of the last %.1f dB\n",
                GetParam().name(), early, late);
-  EXPECT_GE(std::ranges::min(psnr), 40);
+  EXPECT_GE(std::ranges::min(psnr), 60);
   EXPECT_GE(late, early - 0.1);
 }
 
@@ -81,7 +79,7 @@ TEST_P(Int8Test, IsAsCloseToFp32After500LatentsAsAtFirst) {
 // makes up for it.
 TEST_P(Int8Test, AChannelThatDwarfsTheRestCostsNothing) {
   const Clip clip = Clip::Seeded(1, 3, {4, 4});
-  Checkpoint checkpoint = SyntheticWan21(16);
+  Checkpoint checkpoint = wan::SyntheticWan21(16);
   const double before = std::ranges::min(DistanceFromFp32(checkpoint, clip));
   for (auto& [name, tensor] : checkpoint.tensors) {
     if (name.ends_with("conv1.bias")) {
@@ -95,7 +93,8 @@ TEST_P(Int8Test, AChannelThatDwarfsTheRestCostsNothing) {
   const double after = std::ranges::min(DistanceFromFp32(checkpoint, clip));
   absl::PrintF("%s: %.1f dB without the channel, %.1f dB with it\n", GetParam().name(), before,
                after);
-  EXPECT_GE(after, before - 3);
+  EXPECT_GE(before, 40.5);
+  EXPECT_GE(after, 45.5);
 }
 
 VAESTREAM_ON_INT8_TARGETS(Int8Test);

@@ -37,15 +37,15 @@ class DeviceBench {
         timeline == nullptr ? sessions_.size() : std::min(batch, sessions_.size());
     const double start = NowMs();
     for (int i = 0; i < count; ++i) {
-      const int buffers = i % Decoder::kStepsInFlight;
+      const int buffers = i % DecodeState::kStepsInFlight;
       std::vector<Decoder::Step> steps;
       for (size_t s = 0; s < sessions; ++s) {
-        if (i >= Decoder::kStepsInFlight) {
+        if (i >= DecodeState::kStepsInFlight) {
           RETURN_IF_ERROR(sessions_[s]->buffers(buffers).Wait().status());
         }
         steps.push_back({sessions_[s].get(), latents_[(i + s) % latents_.size()], buffers});
         if (steps.size() < batch && s + 1 < sessions) continue;
-        RETURN_IF_ERROR(decoder_.Run(steps, timeline));
+        RETURN_IF_ERROR(decoder_.Run(steps, {timeline}));
         steps.clear();
       }
     }
@@ -57,7 +57,7 @@ class DeviceBench {
   Decoder& decoder_;
   const Extent latent_;
   const std::vector<PackedLatent> latents_;
-  std::vector<std::unique_ptr<Decoder::Session>> sessions_;
+  std::vector<std::unique_ptr<DecodeState>> sessions_;
 };
 
 absl::Status MeasureDevice(Decoder& decoder, const Options& options, const Latents& latents,
@@ -72,8 +72,8 @@ absl::Status MeasureDevice(Decoder& decoder, const Options& options, const Laten
                                              .data = latents.all()}));
   DeviceBench bench(decoder, latents.extent(), std::move(packed));
   for (int i = 0; i < options.sessions; ++i) RETURN_IF_ERROR(bench.AddSession());
-  // Two steps fill the caches and load the kernels.
-  RETURN_IF_ERROR(bench.Time(2).status());
+  // Two steps with frames fill the caches and load the kernels.
+  RETURN_IF_ERROR(bench.Time(decoder.schedule().lookahead() + 2).status());
   ASSIGN_OR_RETURN(const double estimate, bench.Time(1));
   report.timed_latents =
       options.latents > 0
@@ -88,12 +88,11 @@ absl::Status MeasureDevice(Decoder& decoder, const Options& options, const Laten
   RETURN_IF_ERROR(bench.Time(std::clamp(report.timed_latents / 2, 1, 31), &timeline).status());
   ASSIGN_OR_RETURN(const std::vector<Timeline::Row> rows, timeline.Finish());
   for (const Timeline::Row& row : rows) {
-    const OpSpec& spec = std::ranges::find(decoder.layers(), row.section, &Layer::name)->spec;
-    report.layers.push_back(
-        {row, Describe(spec), std::string(decoder.backend().SetFor(spec).name())});
+    const Layer& layer = *std::ranges::find(decoder.schedule().layers(), row.section, &Layer::name);
+    report.layers.push_back({row, Describe(layer.fused), std::string(layer.set->name())});
   }
 
-  report.cache_mib = Mebibytes(decoder.CacheBytes(latents.extent()));
+  report.cache_mib = Mebibytes(TotalBytes(decoder.schedule().pages(latents.extent()).cache));
   const double before = Mebibytes(device.ResidentBytes());
   const size_t allocated_before = device.allocated_bytes();
   // Where no further session fits, there is no figure.
@@ -164,7 +163,7 @@ absl::Status MeasureServer(Decoder& decoder, const Options& options, const Laten
   if (report.ms_per_latent > kLongestStepToRebuildMs) return absl::OkStatus();
   const int runs = 3 * report.ms_per_latent < kLongestStepToRebuildMs ? 3 : 1;
   ASSIGN_OR_RETURN(const double ms,
-                   TimeToReach(channel, latents, decoder.info().history_latents, runs));
+                   TimeToReach(channel, latents, decoder.schedule().history(), runs));
   report.rebuild_ms = ms - report.ms_per_latent;
   return absl::OkStatus();
 }

@@ -3,139 +3,24 @@
 #include <span>
 #include <utility>
 
-#include "absl/log/log.h"
-#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "decoder/checkpoint/checkpoint_files.h"
 #include "decoder/checkpoint/hasher.h"
-#include "decoder/families/wan/checkpoint_names.h"
-#include "formats/mapped_file.h"
 
 namespace vaestream {
-namespace {
-
-absl::Status AddTensor(const std::string& name, const Array& array, Tensor& tensor) {
-  if (!array.dtype) {
-    return absl::InvalidArgumentError(absl::StrCat("tensor ", Quoted(name), " is ",
-                                                   Quoted(array.type_name),
-                                                   "; it must be fp32, fp16 or bf16"));
-  }
-  tensor = {array.shape, array.Floats()};
-  if (AllFinite(tensor.values)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("tensor ", Quoted(name), " holds NaN or infinity; the file is corrupt"));
-}
-
-absl::Status ReadTensors(Checkpoint& checkpoint) {
-  CheckpointOrigin& origin = checkpoint.origin;
-  std::vector<MappedFile> files;
-  NamedArrays arrays;
-  std::map<std::string, std::string_view> path_of;
-  for (const std::string& path : origin.weights) {
-    ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-    const std::string_view bytes = files.emplace_back(std::move(file)).bytes();
-    if (bytes.empty() && path.ends_with(".safetensors")) {  // No content can tell its format.
-      RETURN_IF_ERROR(ParseSafetensors(bytes).status()).SetPrepend() << path << ": ";
-    }
-    ASSIGN_OR_RETURN(ArrayFile parsed, ParseArrayFile(bytes, MayBeDecoders),
-                     _.SetPrepend() << path << ": ");
-    origin.container = parsed.container;
-    for (const auto& [name, array] : parsed.arrays) {
-      if (path_of.emplace(name, path).second) continue;
-      return absl::InvalidArgumentError(
-          absl::StrCat(path, ": tensor ", Quoted(name), " is also in ", path_of[name]));
-    }
-    arrays.merge(parsed.arrays);
-  }
-  ASSIGN_OR_RETURN(const Renames renames, FindDecoder(arrays, origin),
-                   _.SetPrepend() << origin.weights.front() << ": ");
-  for (const auto& [name, spelling] : renames) {
-    // Each is dropped once converted, since a torch.save file's arrays are copies.
-    const Array array = std::move(arrays.extract(spelling).mapped());
-    RETURN_IF_ERROR(AddTensor(spelling, array, checkpoint.tensors[name])).SetPrepend()
-        << path_of[spelling] << ": ";
-    origin.types.emplace(array.type_name.find("8_") == std::string::npos ? Name(*array.dtype)
-                                                                         : "fp8");
-  }
-  return absl::OkStatus();
-}
-
-// Fills in what no config.json has said, from the published models.
-absl::Status AssumePublished(Checkpoint& checkpoint) {
-  const CheckpointOrigin& origin = checkpoint.origin;
-  const auto has_stage = [&](int stage) {
-    return checkpoint.tensors.contains(
-        absl::StrCat("decoder.up_blocks.", stage, ".resnets.0.conv1.weight"));
-  };
-  // Else a file that lacks a time_conv would load, and give half the frames.
-  if (origin.config.empty() && has_stage(3) && !has_stage(4)) {
-    checkpoint.stage_doubles_time = {true, true, false};
-  }
-  // The graph's builder has the message for a first tensor that is missing or misshapen.
-  const auto first = checkpoint.tensors.find("post_quant_conv.weight");
-  if (!checkpoint.statistics.mean.empty() || first == checkpoint.tensors.end() ||
-      first->second.shape.size() < 2) {
-    return absl::OkStatus();
-  }
-  const int64_t channels = first->second.shape[1];
-  if (channels != 16 && channels != 48) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s: the latents have %d channels, and statistics are published only for 16 and 48; give "
-        "a diffusers folder whose config.json has latents_mean and latents_std",
-        origin.weights.front(), channels));
-  }
-  checkpoint.statistics = channels == 16 ? Wan21Statistics() : Wan22Statistics();
-  LOG_IF(WARNING, origin.naming == Naming::kDiffusers)
-      << "No config.json gives latents_mean and latents_std for " << origin.weights.front()
-      << "; using those published with Wan " << (channels == 16 ? "2.1" : "2.2");
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-LatentStatistics Wan21Statistics() {
-  return {.mean = {-0.7571F, -0.7089F, -0.9113F, 0.1075F, -0.1745F, 0.9653F, -0.1517F, 1.5508F,
-                   0.4134F, -0.0715F, 0.5517F, -0.3632F, -0.1922F, -0.9497F, 0.2503F, -0.2921F},
-          .std = {2.8184F, 1.4541F, 2.3275F, 2.6558F, 1.2196F, 1.7708F, 2.6052F, 2.0743F, 3.2687F,
-                  2.1526F, 2.8652F, 1.5579F, 1.6382F, 1.1253F, 2.8251F, 1.916F}};
-}
-
-LatentStatistics Wan22Statistics() {
-  return {.mean = {-0.2289F, -0.0052F, -0.1323F, -0.2339F, -0.2799F, 0.0174F,  0.1838F,  0.1557F,
-                   -0.1382F, 0.0542F,  0.2813F,  0.0891F,  0.157F,   -0.0098F, 0.0375F,  -0.1825F,
-                   -0.2246F, -0.1207F, -0.0698F, 0.5109F,  0.2665F,  -0.2108F, -0.2158F, 0.2502F,
-                   -0.2055F, -0.0322F, 0.1109F,  0.1567F,  -0.0729F, 0.0899F,  -0.2799F, -0.123F,
-                   -0.0313F, -0.1649F, 0.0117F,  0.0723F,  -0.2839F, -0.2083F, -0.052F,  0.3748F,
-                   0.0152F,  0.1957F,  0.1433F,  -0.2944F, 0.3573F,  -0.0548F, -0.1681F, -0.0667F},
-          .std = {0.4765F, 1.0364F, 0.4514F, 1.1677F, 0.5313F, 0.499F,  0.4818F, 0.5013F,
-                  0.8158F, 1.0344F, 0.5894F, 1.0901F, 0.6885F, 0.6165F, 0.8454F, 0.4978F,
-                  0.5759F, 0.3523F, 0.7135F, 0.6804F, 0.5833F, 1.4146F, 0.8986F, 0.5659F,
-                  0.7069F, 0.5338F, 0.4889F, 0.4917F, 0.4069F, 0.4999F, 0.6866F, 0.4093F,
-                  0.5709F, 0.6065F, 0.6415F, 0.4944F, 0.5726F, 1.2042F, 0.5458F, 1.6887F,
-                  0.3971F, 1.06F,   0.3943F, 0.5537F, 0.5444F, 0.4089F, 0.7468F, 0.7744F}};
-}
-
-std::string CheckpointOrigin::Describe() const {
-  return absl::StrCat(Name(container),
-                      weights.size() > 1 ? absl::StrCat(" in ", weights.size(), " shards") : "",
-                      ", ", absl::StrJoin(types, " and "), ", ",
-                      naming == Naming::kDiffusers ? "diffusers'" : "Wan's original",
-                      " tensor names", prefix.empty() ? "" : " under " + Quoted(prefix),
-                      config.empty() ? ", no" : ", with", " config.json");
-}
 
 absl::Status CheckpointOrigin::Respell(const absl::Status& status) const {
   return {status.code(), absl::StrReplaceAll(status.message(), spellings)};
 }
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& source) {
-  ASSIGN_OR_RETURN(Checkpoint checkpoint, FindCheckpoint(source));
-  RETURN_IF_ERROR(ReadTensors(checkpoint));
-  RETURN_IF_ERROR(AssumePublished(checkpoint));
-  return checkpoint;
+std::string Checkpoint::DescribeOrigin() const {
+  const size_t shards = origin.weights.size();
+  return absl::StrCat(Name(origin.container),
+                      shards > 1 ? absl::StrCat(" in ", shards, " shards") : "", ", ",
+                      absl::StrJoin(origin.types, " and "), ", ", origin.naming, " tensor names",
+                      origin.prefix.empty() ? "" : " under " + Quoted(origin.prefix),
+                      config.path().empty() ? ", no" : ", with", " config.json");
 }
 
 std::string Digest(const Checkpoint& checkpoint) {

@@ -10,9 +10,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "decoder/checkpoint/checkpoint_config.h"
 #include "decoder/checkpoint/hub/repository.h"
-#include "decoder/families/wan/checkpoint_names.h"
 #include "formats/json.h"
 #include "formats/mapped_file.h"
 
@@ -22,11 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDiffusersStem = "diffusion_pytorch_model";
-
-// Where Wan's and Comfy-Org's repositories keep their VAEs.
-constexpr std::string_view kSingleFiles[] = {
-    "Wan2.1_VAE.pth", "Wan2.2_VAE.pth", "split_files/vae/wan_2.1_vae.safetensors",
-    "split_files/vae/wan2.2_vae.safetensors", "split_files/vae/qwen_image_vae.safetensors"};
 
 bool Exists(const fs::path& path) {
   std::error_code ignored;
@@ -39,7 +32,8 @@ bool HasFileExtension(const fs::path& path) {
   return std::ranges::count(kExtensions, path.extension().native()) > 0;
 }
 
-absl::StatusOr<std::set<std::string>> ParseShardNames(std::string_view index) {
+absl::StatusOr<std::set<std::string>> ParseShardNames(std::string_view index,
+                                                      const NameFilter& may_use) {
   ASSIGN_OR_RETURN(const nlohmann::json json, ParseJsonObject(index));
   const auto map = json.find("weight_map");
   std::set<std::string> shards;
@@ -49,7 +43,7 @@ absl::StatusOr<std::set<std::string>> ParseShardNames(std::string_view index) {
         return absl::InvalidArgumentError(absl::StrCat(
             "tensor ", Quoted(tensor), " must be in a file beside it, not ", Quoted(shard.dump())));
       }
-      if (MayBeDecoders(tensor)) shards.insert(shard.get<std::string>());
+      if (may_use(tensor)) shards.insert(shard.get<std::string>());
     }
   }
   if (shards.empty()) return absl::InvalidArgumentError("no weight_map lists a decoder's tensors");
@@ -59,11 +53,11 @@ absl::StatusOr<std::set<std::string>> ParseShardNames(std::string_view index) {
 // Searches this machine, or a repository if it is given one.
 class Finder {
  public:
-  Finder(std::string source, hub::Repository* repository)
-      : source_(std::move(source)), repository_(repository) {}
+  Finder(std::string source, const SearchHints& hints, hub::Repository* repository)
+      : source_(std::move(source)), hints_(hints), repository_(repository) {}
 
-  // Only diffusers' own file names claim the config.json beside them: the one beside Wan's .pth is
-  // the diffusion model's.
+  // Only diffusers' own file names claim the config.json beside them: the one beside a single file
+  // may be the diffusion model's.
   absl::StatusOr<Checkpoint> FromFile(const fs::path& file) {
     if (file.filename() == "config.json") {
       return absl::InvalidArgumentError(
@@ -71,7 +65,7 @@ class Finder {
     }
     Checkpoint checkpoint;
     if (file.filename().native().starts_with(kDiffusersStem)) {
-      ASSIGN_OR_RETURN(checkpoint, Config(file.parent_path()));
+      ASSIGN_OR_RETURN(checkpoint, WithConfig(file.parent_path()));
     }
     return WithWeights(std::move(checkpoint), file);
   }
@@ -80,20 +74,21 @@ class Finder {
     ASSIGN_OR_RETURN(std::optional<fs::path> weights, DiffusersWeights(folder / "vae"));
     if (weights) return FromFile(*weights);
 
-    absl::Status refusal = absl::NotFoundError(absl::StrCat(
-        "no model at ", source_, ": it has no ", kDiffusersStem,
-        " file, at the top or in vae/, nor a VAE where Wan or ComfyUI keep one; name the file",
-        repository_ != nullptr ? " after a colon" : ""));
-    // In Wan's repositories the diffusers files at the top are the diffusion model.
+    absl::Status refusal =
+        absl::NotFoundError(absl::StrCat("no model at ", source_, ": it has no ", kDiffusersStem,
+                                         " file, at the top or in vae/, nor a VAE where its makers "
+                                         "or ComfyUI keep one; name the file",
+                                         repository_ != nullptr ? " after a colon" : ""));
+    // In some repositories the diffusers files at the top are the diffusion model.
     ASSIGN_OR_RETURN(weights, DiffusersWeights(folder));
     if (weights) {
-      absl::StatusOr<Checkpoint> checkpoint = Config(folder);
+      absl::StatusOr<Checkpoint> checkpoint = WithConfig(folder);
       if (checkpoint.ok()) return WithWeights(*std::move(checkpoint), *weights);
       refusal = checkpoint.status();
     }
 
     std::vector<std::string> found;
-    for (const std::string_view name : kSingleFiles) {
+    for (const std::string_view name : hints_.single_files) {
       ASSIGN_OR_RETURN(const bool has, Has(folder / name));
       if (has) found.push_back(folder / name);
     }
@@ -134,11 +129,17 @@ class Finder {
     return std::nullopt;
   }
 
-  absl::StatusOr<Checkpoint> Config(const fs::path& folder) {
+  absl::StatusOr<Checkpoint> WithConfig(const fs::path& folder) {
     ASSIGN_OR_RETURN(const bool has, Has(folder / "config.json"));
     if (!has) return Checkpoint{};
     ASSIGN_OR_RETURN(const std::string path, LocalPath(folder / "config.json"));
-    return ReadConfig(path);
+    ASSIGN_OR_RETURN(Config config, Config::Read(path));
+    ASSIGN_OR_RETURN(const auto type, config.String("_class_name"));
+    if (type && std::ranges::count(hints_.classes, *type) == 0) {
+      return config.Error(absl::StrCat("this is a ", Quoted(*type), ", not an ",
+                                       absl::StrJoin(hints_.classes, " or ")));
+    }
+    return Checkpoint{.config = std::move(config)};
   }
 
   absl::StatusOr<Checkpoint> WithWeights(Checkpoint checkpoint, const fs::path& file) {
@@ -148,7 +149,7 @@ class Finder {
       return checkpoint;
     }
     ASSIGN_OR_RETURN(const MappedFile index, MappedFile::Open(path));
-    ASSIGN_OR_RETURN(const auto shards, ParseShardNames(index.bytes()),
+    ASSIGN_OR_RETURN(const auto shards, ParseShardNames(index.bytes(), hints_.may_use),
                      _.SetPrepend() << path << ": ");
     for (const std::string& shard : shards) {
       ASSIGN_OR_RETURN(checkpoint.origin.weights.emplace_back(),
@@ -158,12 +159,14 @@ class Finder {
   }
 
   const std::string source_;
+  const SearchHints& hints_;
   hub::Repository* const repository_;
 };
 
-absl::StatusOr<Checkpoint> FromHub(const std::string& source, const hub::Reference& reference) {
+absl::StatusOr<Checkpoint> FromHub(const std::string& source, const hub::Reference& reference,
+                                   const SearchHints& hints) {
   hub::Repository repository(reference, hub::Settings::FromEnvironment());
-  Finder finder(source, &repository);
+  Finder finder(source, hints, &repository);
   absl::StatusOr<Checkpoint> checkpoint = HasFileExtension(reference.path)
                                               ? finder.FromFile(reference.path)
                                               : finder.FromFolder(reference.path);
@@ -177,19 +180,18 @@ absl::StatusOr<Checkpoint> FromHub(const std::string& source, const hub::Referen
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> FindCheckpoint(const std::string& source) {
+absl::StatusOr<Checkpoint> FindCheckpoint(const std::string& source, const SearchHints& hints) {
   std::error_code ignored;
-  if (fs::is_directory(source, ignored)) return Finder(source, nullptr).FromFolder(source);
-  if (Exists(source)) return Finder(source, nullptr).FromFile(source);
+  if (fs::is_directory(source, ignored)) return Finder(source, hints, nullptr).FromFolder(source);
+  if (Exists(source)) return Finder(source, hints, nullptr).FromFile(source);
   // A mistyped path should not go to the network.
   const std::optional<hub::Reference> reference = hub::Reference::Parse(source);
   if (reference && !HasFileExtension(reference->repository) && !Exists(*fs::path(source).begin())) {
-    return FromHub(source, *reference);
+    return FromHub(source, *reference, hints);
   }
   return absl::NotFoundError(absl::StrCat(
-      "no model at ", source,
-      ": give a file of weights, a folder, hf:ORG/NAME[@REVISION][:PATH], synthetic:wan2.1 or "
-      "synthetic:wan2.2"));
+      "no model at ", source, ": give a file of weights, a folder, hf:ORG/NAME[@REVISION][:PATH], ",
+      hints.other_sources));
 }
 
 }  // namespace vaestream

@@ -1,72 +1,36 @@
 #include "decoder/graph/model.h"
 
-#include <algorithm>
-#include <ranges>
-#include <utility>
-
-#include "absl/status/status_macros.h"
-#include "decoder/families/wan/synthetic.h"
-#include "decoder/families/wan/wan_graph.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 
 namespace vaestream {
-namespace {
 
-// Walks back from the pixels, counting for each value how many frames before a latent's own it
-// must supply.
-void SetReach(Model& model) {
-  std::vector<int> earlier_frames(model.values);
-  for (Layer& layer : std::views::reverse(model.layers)) {
-    int needed = 0;
-    for (const ValueId output : {layer.raw, layer.normed}) {
-      if (output != kNoValue) needed = std::max(needed, earlier_frames[output]);
+absl::Status ValidateDecoder(const Graph& graph) {
+  if (graph.size() == 0 || graph[0].shape.scale != 1 || !Is<Pixels>(graph.back().op)) {
+    return absl::InvalidArgumentError("a decoder must begin with its latents and end in pixels");
+  }
+  for (NodeId id = 0; id < graph.size() - 1; ++id) {
+    const Node& node = graph[id];
+    if (id > 0 && Is<Input>(node.op)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(node.name, " is a second input; a decoder reads only its latents"));
     }
-    layer.reach = CeilDiv(needed, layer.frames * layer.spec.time_split);
-    const auto require = [&](ValueId value, int frames) {
-      if (value != kNoValue) earlier_frames[value] = std::max(earlier_frames[value], frames);
-    };
-    require(layer.residual, needed);
-    // Through rounding, each frame of a Winograd tile depends on all of the tile's input.
-    if (TileFrames(layer.spec.in_form) > 0) needed = RoundUp(needed, layer.frames);
-    require(layer.input, CeilDiv(needed, layer.spec.time_split) + layer.spec.time_taps - 1);
+    if (node.readers.empty()) {
+      return absl::InvalidArgumentError(absl::StrCat("nothing reads ", node.name));
+    }
   }
-  model.info.history_latents = earlier_frames[kLatentValue];
-}
-
-}  // namespace
-
-std::vector<OpSpec> Model::Specs() const {
-  std::vector<OpSpec> specs;
-  specs.reserve(layers.size());
-  for (const Layer& layer : layers) specs.push_back(layer.spec);
-  return specs;
-}
-
-void Model::ChooseForms(const FormRule& rule) {
-  for (Layer& reader : layers) {
-    const auto maker = std::ranges::find(layers, reader.input, &Layer::normed);
-    if (maker == layers.end()) continue;
-    maker->spec.out_form = reader.spec.in_form = rule.For(reader.spec, reader.frames);
+  const ValueShape& frames = graph.back().shape;
+  if (frames.frames(1) != 1) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "a clip's first latent gives %d frames, but the protocol promises one; drop the others",
+        frames.frames(1)));
   }
-  SetReach(*this);
-}
-
-absl::StatusOr<Model> BuildModel(Checkpoint checkpoint) {
-  std::string digest = Digest(checkpoint);
-  ASSIGN_OR_RETURN(Model model, BuildWanGraph(std::move(checkpoint)));
-  model.info.digest = std::move(digest);
-  SetReach(model);
-  return model;
-}
-
-absl::StatusOr<Model> LoadModel(const std::string& source) {
-  if (source == "synthetic:wan2.1") return BuildModel(SyntheticWan21());
-  if (source == "synthetic:wan2.2") return BuildModel(SyntheticWan22());
-  ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(source));
-  const CheckpointOrigin origin = checkpoint.origin;
-  absl::StatusOr<Model> model = BuildModel(std::move(checkpoint));
-  RETURN_IF_ERROR(origin.Respell(model.status())).SetPrepend() << source << ": ";
-  model->info.origin = origin.Describe();
-  return model;
+  if (frames.scale % 2 != 0) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "a latent cell becomes %d pixels, but the protocol promises frames of even size",
+        frames.scale));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace vaestream

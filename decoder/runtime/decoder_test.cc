@@ -6,9 +6,8 @@
 
 #include "decoder/families/wan/synthetic.h"
 #include "decoder/runtime/latents.h"
-#include "decoder/runtime/specialize.h"
+#include "decoder/runtime/test_util.h"
 #include "kernels/selfcheck/seeded.h"
-#include "kernels/test_util/targets.h"
 
 namespace vaestream {
 namespace {
@@ -20,27 +19,22 @@ class DecoderTest : public TargetTest {
  protected:
   void SetUp() override {
     TargetTest::SetUp();
-    if (!IsSkipped()) Load(SyntheticWan21(on_gpu() ? kWan21Width : NarrowWidth()));
+    if (!IsSkipped()) Load(wan::SyntheticWan21(on_gpu() ? wan::kWan21Width : NarrowWidth()));
   }
 
   // An odd width needs padding, and only some of its stages can be rotated. On a GPU, only a full
   // width takes every kernel.
-  static int NarrowWidth() { return GetParam().int8 ? 12 : 6; }
+  static int NarrowWidth() { return GetParam().int8() ? 12 : 6; }
 
   // Runs `test` on the model that is loaded, and then on Wan 2.2.
   void ForBothVariants(const std::function<void()>& test) {
     test();
-    Load(SyntheticWan22(on_gpu() ? 64 : 4));
+    Load(wan::SyntheticWan22(on_gpu() ? 64 : 4));
     SCOPED_TRACE("Wan 2.2");
     test();
   }
 
-  void Load(Checkpoint checkpoint) {
-    Model model = Must(BuildModel(std::move(checkpoint)));
-    CHECK_OK(Specialize(model, GetParam().forms(), GetParam().request()));
-    auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
-    decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
-  }
+  void Load(Checkpoint checkpoint) { decoder_ = MakeDecoder(std::move(checkpoint), GetParam()); }
 
   Device& device() const { return decoder_->backend().device(); }
 
@@ -48,23 +42,23 @@ class DecoderTest : public TargetTest {
     const std::vector<float> values =
         SeededValues(seed, size_.pixels() * decoder_->info().latent_channels * latents, 2);
     return Must(PackLatents(
-        decoder_->info(), GetParam().precision,
+        decoder_->info(), GetParam().dtype(),
         {.latents = latents,
          .extent = size_,
          .normalized = true,
          .data = {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}}));
   }
 
-  std::unique_ptr<Decoder::Session> Open(int first = 0, int first_wanted = 0) {
+  std::unique_ptr<DecodeState> Open(int first = 0, int first_wanted = 0) {
     return Must(decoder_->Open({size_, PixelFormat::kFloat32, first, first_wanted}));
   }
 
-  absl::StatusOr<StepResult> Step(Decoder::Session& session, const PackedLatent& latent) {
+  absl::StatusOr<StepResult> Step(DecodeState& session, const PackedLatent& latent) {
     CHECK_OK(decoder_->Run({{{&session, latent}}}));
     return session.buffers(0).Wait();
   }
 
-  Frames Decode(Decoder::Session& session, std::span<const PackedLatent> clip) {
+  Frames Decode(DecodeState& session, std::span<const PackedLatent> clip) {
     Frames frames;
     for (const PackedLatent& latent : clip) frames.emplace_back(Must(Step(session, latent)).pixels);
     return frames;
@@ -87,7 +81,7 @@ TEST_P(DecoderTest, PagesFullOfNanLeaveNoTrace) {
     beside.emplace_back(Must(Step(*other, latent)).pixels);
   }
   EXPECT_TRUE(beside == expected);
-  spoilt->Reset();
+  spoilt->Restart();
   EXPECT_TRUE(Decode(*spoilt, clip) == expected);
 }
 
@@ -99,7 +93,7 @@ TEST_P(DecoderTest, SessionsThatShareAStepGetTheirSoloBytes) {
     if (on_gpu()) size_ = Extent{1, 1}.Scaled(128 / decoder_->info().spatial_stride);
     ASSERT_EQ(decoder_->MaxBatch(size_), kSessions);
     std::vector<std::vector<PackedLatent>> clips;
-    std::vector<std::unique_ptr<Decoder::Session>> sessions;
+    std::vector<std::unique_ptr<DecodeState>> sessions;
     for (int s = 0; s < kSessions; ++s) {
       clips.push_back(Clip(s, kLatents));
       sessions.push_back(Open());
@@ -124,7 +118,7 @@ TEST_P(DecoderTest, SessionsThatShareAStepGetTheirSoloBytes) {
 
 TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
   ForBothVariants([&] {
-    const int history = decoder_->info().history_latents;
+    const int history = decoder_->schedule().history();
     const std::vector<PackedLatent> clip = Clip(2, history + 10);
     const Frames expected = Decode(*Open(), clip);
     // What is left in the pages must not matter.
@@ -133,7 +127,7 @@ TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
     for (const int wanted : {1, 2, 7, history, history + 1, history + 7}) {
       for (int i = 0; i < 2; ++i) Step(*session, nan).IgnoreError();
       const int first = std::max(0, wanted - history);
-      session->Reset(first, wanted);
+      session->Restart(first, decoder_->clock().FirstFrameOf(wanted));
       Frames rebuilt = Decode(*session, std::span(clip).subspan(first, wanted - first + 3));
       EXPECT_THAT(std::span(rebuilt).first(wanted - first), testing::Each(""));
       EXPECT_TRUE(std::equal(rebuilt.end() - 3, rebuilt.end(), expected.begin() + wanted))
@@ -146,13 +140,13 @@ TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
 }
 
 TEST_P(DecoderTest, LatentsReplayedTogetherRebuildTheSameBytes) {
-  const int history = decoder_->info().history_latents;
+  const int history = decoder_->schedule().history();
   const std::vector<PackedLatent> clip = Clip(2, history + 4);
   const std::vector<std::string_view> views(clip.begin(), clip.end());
   const auto session = Open();
   const Frames expected = Decode(*session, clip);
   for (const auto& [first, wanted] : {std::pair(0, 11), {2, history + 2}}) {
-    session->Reset(first, wanted);
+    session->Restart(first, decoder_->clock().FirstFrameOf(wanted));
     for (int next = first; next < wanted; next += StepBuffers::kMostLatents) {
       const int count = std::min(wanted - next, StepBuffers::kMostLatents);
       ASSERT_THAT(decoder_->Replay(*session, std::span(views).subspan(next, count), 0), IsOk());
@@ -164,7 +158,7 @@ TEST_P(DecoderTest, LatentsReplayedTogetherRebuildTheSameBytes) {
 }
 
 TEST_P(DecoderTest, ALongClipAllocatesNothing) {
-  if (!on_gpu()) Load(SyntheticWan21(2));
+  if (!on_gpu()) Load(wan::SyntheticWan21(2));
   const std::vector<PackedLatent> clip = Clip(3, 25);
   const auto session = Open();
   const int64_t allocations = device().allocations();
@@ -195,7 +189,7 @@ TEST_P(DecoderTest, AnOpenThatDoesNotFitLeavesNothingBehind) {
 
 VAESTREAM_ON_ALL_TARGETS(DecoderTest);
 VAESTREAM_ON_INT8_TARGETS(DecoderTest);
-VAESTREAM_ON_TARGETS(CpuWinograd, DecoderTest, {Target{SetId::kCpu, DType::kFp32, false, true}});
+VAESTREAM_ON_CPU_WINOGRAD(DecoderTest);
 
 }  // namespace
 }  // namespace vaestream

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "decoder/graph/weight_source.h"
 #include "formats/array.h"
 
 namespace vaestream {

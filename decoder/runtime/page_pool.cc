@@ -4,15 +4,8 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
-#include "kernels/device/frames.h"
 
 namespace vaestream {
-
-size_t TotalBytes(const PageCounts& counts) {
-  size_t total = 0;
-  for (const auto& [bytes, count] : counts) total += RoundUp(bytes, kAddressAlignment) * count;
-  return total;
-}
 
 PagePool::Reservation::~Reservation() {
   for (const auto& [bytes, count] : counts_) {

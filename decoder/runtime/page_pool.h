@@ -7,15 +7,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "decoder/graph/schedule.h"
 #include "kernels/device/device.h"
 
 namespace vaestream {
-
-// How many pages of each size in bytes.
-using PageCounts = std::map<size_t, int>;
-
-// As the device counts them, with each page aligned.
-size_t TotalBytes(const PageCounts& counts);
 
 // Pages of device memory that each hold one frame. Memory enters and leaves the pool only with a
 // Reservation, so taking a page never allocates and cannot fail. A page that is given back may be

@@ -1,6 +1,6 @@
 #include "decoder/runtime/step_buffers.h"
 
-#include <cstring>
+#include <algorithm>
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
@@ -34,11 +34,10 @@ absl::Status StepBuffers::Begin(std::span<const std::string_view> latents) {
   CHECK_LE(latents.size(), kMostLatents);
   size_t bytes = 0;
   for (const std::string_view latent : latents) {
-    CHECK_EQ(latent.size(), sizes_.latent_bytes);
-    std::memcpy(host_latent_.get() + bytes, latent.data(), latent.size());
+    CHECK(latent.empty() || latent.size() == sizes_.latent_bytes);
+    std::ranges::copy(latent, reinterpret_cast<char*>(host_latent_.get()) + bytes);
     bytes += sizes_.latent_pitch();
   }
-  latent_ = 0;
   RETURN_IF_ERROR(device_.Copy(Queue::kUpload, device_latent_.get(), host_latent_.get(), bytes));
   RETURN_IF_ERROR(uploaded_->Record(Queue::kUpload));
   RETURN_IF_ERROR(uploaded_->Gate(Queue::kCompute));
@@ -54,9 +53,10 @@ PixelTarget StepBuffers::target() const {
   return {.data = device_frames_.get() + kFlagBytes, .format = sizes_.format, .overflow = overflow};
 }
 
-absl::Status StepBuffers::End(int64_t first_frame, int frames) {
-  first_frame_ = first_frame;
-  frames_ = frames;
+absl::Status StepBuffers::End(Range made, int64_t first_wanted) {
+  wanted_ = {std::clamp(first_wanted, made.begin, made.end), made.end};
+  const int frames = wanted_.size() == 0 ? 0 : static_cast<int>(made.size());
+  unwanted_ = frames - wanted_.size();
   if (device_scratch_ != nullptr) {
     RETURN_IF_ERROR(
         device_.ToYuv420p({.rgb = reinterpret_cast<const uint8_t*>(device_scratch_.get()),
@@ -76,12 +76,14 @@ absl::StatusOr<StepResult> StepBuffers::Wait() const {
   RETURN_IF_ERROR(downloaded_->Wait());
   if (*host_frames_ != std::byte{0}) {
     return absl::OutOfRangeError(
-        absl::StrCat("the decoder overflowed at frame ", first_frame_,
+        absl::StrCat("the decoder overflowed at frame ", wanted_.begin,
                      ": check the latent space, or serve with --precision bf16 in place of fp16"));
   }
   ASSIGN_OR_RETURN(const double device_ms, decoded_->MsSince(*started_));
-  const char* pixels = reinterpret_cast<const char*>(host_frames_.get()) + kFlagBytes;
-  return StepResult{first_frame_, frames_, {pixels, frames_ * sizes_.frame_bytes}, device_ms};
+  const char* pixels = reinterpret_cast<const char*>(host_frames_.get()) + kFlagBytes +
+                       unwanted_ * sizes_.frame_bytes;
+  const auto frames = static_cast<int>(wanted_.size());
+  return StepResult{wanted_.begin, frames, {pixels, frames * sizes_.frame_bytes}, device_ms};
 }
 
 }  // namespace vaestream

@@ -8,15 +8,16 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "decoder/graph/clock.h"
 #include "kernels/device/device.h"
 #include "kernels/device/frames.h"
 
 namespace vaestream {
 
-// The frames of one latent, on the host.
+// The wanted frames of one step, on the host.
 struct StepResult {
   int64_t first_frame = 0;
-  int frames = 0;           // None for a latent that only rebuilds state.
+  int frames = 0;           // None while frames lag, or state is rebuilt.
   std::string_view pixels;  // Valid until the buffers are used again.
   double device_ms = 0;
 };
@@ -70,21 +71,22 @@ class StepBuffers {
 
   StepBuffers(Device& device, const Sizes& sizes) : device_(device), sizes_(sizes) {}
 
-  // Queues the upload, and holds kCompute back for it.
+  // Queues the upload, and holds kCompute back for it. Empty latents leave their places unused.
   absl::Status Begin(std::span<const std::string_view> latents);
-  const void* latent() const { return device_latent_.get() + latent_ * sizes_.latent_pitch(); }
+  const void* latent(size_t index) const {
+    return device_latent_.get() + index * sizes_.latent_pitch();
+  }
   PixelTarget target() const;
   // Queues any conversion, and the download, behind what is on kCompute.
-  absl::Status End(int64_t first_frame, int frames);
+  absl::Status End(Range made, int64_t first_wanted);
 
   Device& device_;
   const Sizes sizes_;
   Buffer host_latent_, device_latent_, device_frames_, host_frames_;
   Buffer device_scratch_;  // Null unless the frames need converting.
   std::unique_ptr<Event> uploaded_, started_, decoded_, downloaded_;
-  size_t latent_ = 0;  // Which of the uploaded latents is being decoded.
-  int64_t first_frame_ = 0;
-  int frames_ = 0;
+  Range wanted_;
+  int64_t unwanted_ = 0;  // How many frames precede those in the buffers.
 };
 
 }  // namespace vaestream

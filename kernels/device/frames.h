@@ -19,7 +19,8 @@ inline constexpr int kChannelAlignment = 8;
 // Frames and workspaces start at multiples of this.
 inline constexpr size_t kAddressAlignment = 256;
 
-// The most frames that one operator reads or writes for one session.
+// The most frames of one operand that a launch takes for one session. The schedule cuts a step with
+// more frames into several launches.
 inline constexpr int kMaxFrames = 10;
 
 template <typename T>
@@ -41,36 +42,17 @@ struct Extent {
   auto operator<=>(const Extent&) const = default;
 };
 
-// How a norm leaves its frames for the causal convolution that reads them.
-enum class Form : uint8_t {
-  kPlain,
-  // A step's 2 or 4 frames and the two before them, mixed into 4 or 6 points; see winograd.h. A
-  // clip's first frame comes alone and stays plain.
-  kWinograd2,
-  kWinograd4,
-  // Each pixel rotated and rounded to 8 bits; see quantize.h.
-  kInt8,
+inline size_t FrameBytes(Extent extent, int channels, DType dtype) {
+  return extent.pixels() * channels * ByteSize(dtype);
+}
+
+// What a window reads past either end of an axis.
+enum class Padding : uint8_t {
+  kZeros,
+  kRepeat,   // The edge itself.
+  kReflect,  // The mirror image about the edge, which is not repeated.
+  kShift,    // Nothing: the window moves inward and keeps its size.
 };
-
-// The frames of one Winograd tile, or 0 for another form.
-constexpr int TileFrames(Form form) {
-  if (form == Form::kWinograd2) return 2;
-  return form == Form::kWinograd4 ? 4 : 0;
-}
-
-constexpr bool IsTile(Form form, int frames) { return frames == TileFrames(form); }
-
-// The pages that a step's `frames` take.
-constexpr int PagesFor(Form form, int frames) { return frames + (IsTile(form, frames) ? 2 : 0); }
-
-inline constexpr int kTopLevel = 127;  // Of Form::kInt8, on either side of zero.
-
-// No form but the plain one has more channels.
-inline constexpr int kWidestForm = 1024;
-
-inline size_t FrameBytes(Extent extent, int channels, DType dtype, Form form = Form::kPlain) {
-  return extent.pixels() * channels * (form == Form::kInt8 ? 1 : ByteSize(dtype));
-}
 
 // Of the finished frames. Operators write the first three, as [height, width, 3]. The last is made
 // from those afterwards, and is three planes.
@@ -86,13 +68,15 @@ struct PixelTarget {
   void* data = nullptr;  // The frames, end to end.
   PixelFormat format = PixelFormat::kRgb8;
   int32_t* overflow = nullptr;  // Set to 1 if a value was not finite before the clamp.
+
+  // The same target, beginning `frames` frames of `extent` further on.
+  PixelTarget After(int frames, Extent extent) const {
+    return {static_cast<std::byte*>(data) + frames * PixelBytes(extent, format), format, overflow};
+  }
 };
 
-// What follows a convolution for the sake of the next layer: x / max(|x|, 1e-12) * gamma over the
-// channels of each pixel, in fp32. With sqrt(channels) folded into gamma, that is RMSNorm.
-enum class Norm : uint8_t { kNone, kPlain, kSilu };
-
-inline constexpr float kNormEpsilon = 1e-12F;
+// A norm never divides a pixel by a length smaller than this.
+inline constexpr float kLeastLength = 1e-12F;
 
 }  // namespace vaestream
 

@@ -62,27 +62,27 @@ void Rotate(std::span<float> pixel, bool inverse) {
   for (float& value : pixel) value *= scale;
 }
 
-void QuantizePixel(std::span<float> pixel, float step, int8_t* levels) {
+void QuantizePixel(std::span<float> pixel, float scale, int8_t* levels) {
   Rotate(pixel);
   for (const float value : pixel) {
-    const float level = std::fmin(std::fmax(value / step, -kTopLevel), kTopLevel);
+    const float level = std::fmin(std::fmax(value / scale, -kTopLevel), kTopLevel);
     *levels++ = static_cast<int8_t>(std::lrint(level));
   }
 }
 
-QuantizedFilter QuantizeFilter(const OpSpec& spec, const OpWeights& weights) {
-  QuantizedFilter quantized = {weights.filter, std::vector<float>(spec.filters())};
-  const int64_t size = spec.filter_size();
+QuantizedFilter QuantizeFilter(const Conv& conv, const Weights& weights, float input_scale) {
+  QuantizedFilter quantized = {weights.filter, std::vector<float>(conv.out_channels)};
+  const int64_t size = conv.filter_size();
 #pragma omp parallel for if (weights.filter.size() > 1 << 16)
-  for (int64_t f = 0; f < spec.filters(); ++f) {
+  for (int64_t f = 0; f < conv.out_channels; ++f) {
     const std::span<float> filter = std::span(quantized.levels).subspan(f * size, size);
-    for (int64_t first = 0; first < size; first += spec.in_channels) {
-      Rotate(filter.subspan(first, spec.in_channels));
+    for (int64_t first = 0; first < size; first += conv.in_channels) {
+      Rotate(filter.subspan(first, conv.in_channels));
     }
-    float step = std::max(std::abs(weights.bias[f]) * 0x1p-30F / weights.in_step, kNormEpsilon);
-    for (const float value : filter) step = std::max(step, std::abs(value) / kTopLevel);
-    for (float& value : filter) value = std::rint(value / step);
-    quantized.scale[f] = step * weights.in_step;
+    float scale = std::max(std::abs(weights.bias[f]) * 0x1p-30F / input_scale, kLeastLength);
+    for (const float value : filter) scale = std::max(scale, std::abs(value) / kTopLevel);
+    for (float& value : filter) value = std::rint(value / scale);
+    quantized.scale[f] = scale * input_scale;
   }
   return quantized;
 }

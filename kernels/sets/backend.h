@@ -5,50 +5,52 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/sets/operator.h"
 #include "kernels/sets/resolver.h"
 
 namespace vaestream {
 
-// Resolves `request` for this machine's GPU, if it has one.
-absl::StatusOr<Resolution> ResolveHere(OperatorRequest request);
+using OperatorSets = std::vector<std::unique_ptr<OperatorSet>>;
 
-// The resolved sets of this machine, best first, and not yet checked.
-absl::StatusOr<std::vector<std::unique_ptr<OperatorSet>>> OpenSets(OperatorRequest request);
+// Resolves `request` for this machine.
+absl::StatusOr<Resolution> ResolveHere(const OperatorRequest& request);
 
-// One device, and for each spec that a model needs, a set whose kernel has passed the self-check.
+// The sets of `resolution`, best first, and not yet checked.
+absl::StatusOr<OperatorSets> OpenSets(const Resolution& resolution);
+
+// The sets of one device, and which of their kernels have passed the self-check.
 class Backend {
  public:
-  static absl::StatusOr<std::unique_ptr<Backend>> Create(OperatorRequest request,
-                                                         std::span<const OpSpec> specs);
+  // Gives the backend of the first device among `sets` for which `suits` is OK. With `forced`, no
+  // other device is tried, and a kernel that fails its self-check is an error.
+  static absl::StatusOr<std::shared_ptr<Backend>> Choose(
+      OperatorSets sets, bool forced, absl::FunctionRef<absl::Status(Backend&)> suits);
 
-  // Gives each spec to the first of `sets` that takes it and passes. A failure is logged and
-  // counted, and the next set is tried; if that set is on another device, every spec moves there.
-  // With `forced`, a failure is an error.
-  static absl::StatusOr<std::unique_ptr<Backend>> FromSets(
-      std::vector<std::unique_ptr<OperatorSet>> sets, std::span<const OpSpec> specs, bool forced);
-
-  // Of the best set on the chosen device.
+  // Of the best set.
   std::string_view name() const { return sets_.front()->name(); }
   DType dtype() const { return sets_.front()->dtype(); }
   Device& device() const { return sets_.front()->device(); }
 
-  // `spec` must be one of those given at creation.
-  OperatorSet& SetFor(const OpSpec& spec) const { return *chosen_.at(spec); }
+  std::span<const std::unique_ptr<OperatorSet>> sets() const { return sets_; }
 
-  // How many kernels failed the self-check.
+  // Whether `set` computes `fused` rightly. The self-check runs once for each pair, and a failure
+  // is logged and counted.
+  absl::StatusOr<bool> Passes(OperatorSet& set, const Fused& fused);
+
+  // How many fusions failed the self-check, here or on a device that was given up.
   int fallbacks() const { return fallbacks_; }
 
  private:
-  Backend() = default;
+  explicit Backend(bool forced) : forced_(forced) {}
 
-  absl::Status Choose(const OpSpec& spec, bool forced);
-
-  std::vector<std::unique_ptr<OperatorSet>> sets_;
-  std::map<OpSpec, OperatorSet*> chosen_;
+  const bool forced_;
+  OperatorSets sets_;
+  std::map<std::pair<const OperatorSet*, Fused>, bool> verdicts_;
   int fallbacks_ = 0;
 };
 

@@ -1,123 +1,52 @@
-// The operator interface: the fused steps that the decoder asks for, whatever runs them.
+// What every operator set offers:
 //
-//   OperatorSet --Make(spec, weights)--> Operator --Bind(shape)--> BoundOperator --Run(jobs)
+//   Graph --Match--> Fused --Make(weights)--> Operator --Bind(shape)--> BoundOperator --Run(jobs)
 //
 // Nothing here is thread-safe. Each object must outlive those made from it.
 #ifndef VAESTREAM_KERNELS_SETS_OPERATOR_H_
 #define VAESTREAM_KERNELS_SETS_OPERATOR_H_
 
 #include <array>
-#include <compare>
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "kernels/device/device.h"
-#include "kernels/device/frames.h"
 #include "kernels/device/timeline.h"
+#include "kernels/sets/fused.h"
 
 namespace vaestream {
 
-enum class OpKind : uint8_t {
-  // sum = conv(upsample(input)) + bias + residual, causal in time and zero-padded in space.
-  kConv,
-  // sum = softmax(q k^T * attention_scale) v within each frame, whose pixels hold q, k and v.
-  kAttention,
-  // sum = the input's channels, each repeated `repeats` times, dealt out to the `time_split` frames
-  // and `upsample`^2 pixels that one input pixel becomes. Wan 2.2 calls it DupUp3D.
-  kSpread,
-};
+// Handles to pages that hold one frame each, and need not be adjacent.
+using Pages = absl::InlinedVector<void*, kMaxFrames>;
 
-// What an operator computes, apart from its weights and the size of its frames.
-struct OpSpec {
-  OpKind kind = OpKind::kConv;
-  int in_channels = 0;
-  int out_channels = 0;  // Of one output frame.
-  int time_taps = 1;     // 1 or 3.
-  int space_taps = 1;    // 1 or 3, along both axes.
-  int upsample = 1;      // Nearest-neighbour, before the convolution.
-  int time_split = 1;    // Each input frame gives this many, from successive blocks of filters.
-  float attention_scale = 0;
-  int repeats = 0;
-  bool residual = false;
-
-  // The outputs. `pixels` excludes the others.
-  bool raw = false;         // The sum itself.
-  Norm norm = Norm::kNone;  // The sum, normalized for the next layer.
-  bool pixels = false;      // The sum as RGB, clamped to [-1, 1].
-  int patch = 1;  // 2 makes 2x2 pixels of each sum, whose channel 4c + 2dx + dy is their colour c.
-
-  Form in_form = Form::kPlain;
-  Form out_form = Form::kPlain;  // Of the normalized sum.
-
-  // Earlier input frames that a run reads. Winograd's points have them mixed in already.
-  int history() const { return TileFrames(in_form) > 0 ? 0 : time_taps - 1; }
-  // Earlier normalized frames that it keeps in order to make such points.
-  int kept() const { return TileFrames(out_form) > 0 ? 2 : 0; }
-  int filters() const { return out_channels * time_split; }
-  int64_t filter_size() const { return int64_t{time_taps} * space_taps * space_taps * in_channels; }
-  auto operator<=>(const OpSpec&) const = default;
-};
-
-// Such as "conv3x3x3 96>96 +residual raw norm_silu".
-std::string Describe(const OpSpec& spec);
-
-// INVALID_ARGUMENT if no set could make sense of `spec`.
-absl::Status Validate(const OpSpec& spec);
-
-struct OpWeights {
-  std::vector<float> filter;  // [filters, time_taps, space_taps, space_taps, in_channels]
-  std::vector<float> bias;    // [filters]
-  std::vector<float> gamma;   // [out_channels], if there is a norm.
-  // What one level is worth, in an input or output of Form::kInt8.
-  float in_step = 0;
-  float out_step = 0;
-};
-
-// A bias or a gamma, once it is on the device.
-inline const float* AsFloats(const Buffer& buffer) {
-  return reinterpret_cast<const float*>(buffer.get());
-}
-
-// The new input frames of one step.
-struct OpShape {
-  int frames = 1;
-  Extent extent;
-  auto operator<=>(const OpShape&) const = default;
-};
-
-inline OpShape OutputShape(const OpSpec& spec, OpShape input) {
-  return {input.frames * spec.time_split, input.extent.Scaled(spec.upsample)};
-}
-
-// INVALID_ARGUMENT if `shape` is empty, or has too many frames or pixels.
-absl::Status Validate(const OpSpec& spec, OpShape shape);
-
-// The pages of Job::scratch, each of the size of a plain output frame.
-int ScratchPages(const OpSpec& spec, int frames);
-
-// Operations of the algorithm that the input's form implies, counting a multiply-add as two.
-double Flops(const OpSpec& spec, OpShape shape);
-
-using InputFrames = std::array<const void*, kMaxFrames>;
-using OutputFrames = std::array<void*, kMaxFrames>;
-
-// One session's frames for one run, as handles to pages that need not be adjacent. `raw` may be
-// the same frames as `residual`; nothing else may overlap.
+// One session's pages for one launch. Only what Requirements allows may overlap, but an input may
+// name a page more than once.
 struct Job {
-  InputFrames input = {};  // History, then the new frames. Null history counts as zeros.
-  InputFrames residual = {};
-  OutputFrames raw = {};
-  OutputFrames normed = {};
-  // The last two normalized frames of the step before, which the run replaces with its own.
-  std::array<void*, 2> kept = {};
-  OutputFrames scratch = {};
+  // For each of Fused::inputs, its InputPages, oldest first. Only where a window has taps in time
+  // may one be null, and it then reads as zeros.
+  absl::InlinedVector<Pages, 2> inputs;
+  // For each of Fused::outputs. Finished pixels go to `pixels`, and have no pages.
+  absl::InlinedVector<Pages, 2> outputs;
+  // The KeptFrames of the output that has any, which the launch replaces with its own.
+  Pages kept;
+  Pages scratch;
   PixelTarget pixels;
+};
+
+// What a set's kernel asks of the schedule.
+struct Requirements {
+  int most_frames = 1;  // In one launch.
+  // By the frames of the launch. Each is the size of a plain frame of the first output.
+  std::array<int, kMaxFrames + 1> scratch_pages = {};
+  // The input, by its index in a Job, whose pages the first output may take over.
+  std::optional<int> in_place_input;
 };
 
 struct RunContext {
@@ -133,29 +62,36 @@ class BoundOperator {
  public:
   virtual ~BoundOperator() = default;
 
-  virtual size_t workspace_bytes() const = 0;
+  virtual size_t workspace_bytes() const { return 0; }
 
-  // Queues the work, and allocates nothing. A job's result does not depend on the other jobs.
+  // Queues the work, and allocates no device memory. A job's result does not depend on the others.
   virtual absl::Status Run(std::span<const Job> jobs, const RunContext& context) = 0;
 };
 
 // Holds one layer's weights on the device.
 class Operator {
  public:
-  explicit Operator(const OpSpec& spec) : spec_(spec) {}
   virtual ~Operator() = default;
 
-  // Chooses algorithms by a fixed rule, never by timing, so that replicas agree bit for bit.
-  absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(OpShape shape);
+  // Chooses a kernel by a fixed rule, never by timing, so that replicas agree bit for bit. The
+  // self-check names one in place of that, by its index in OperatorSet::Kernels.
+  // INVALID_ARGUMENT if `shape` is empty, or has too many frames or pixels.
+  absl::StatusOr<std::unique_ptr<BoundOperator>> Bind(LaunchShape shape,
+                                                      std::optional<int> kernel = std::nullopt);
 
  protected:
-  const OpSpec& spec() const { return spec_; }
-  virtual absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) = 0;
+  const Fused& fused() const { return fused_; }
+  virtual absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
+                                                                   std::optional<int> kernel) = 0;
 
  private:
-  const OpSpec spec_;
+  friend class OperatorSet;
+
+  Fused fused_;
+  int most_frames_ = 0;
 };
 
+// The kernels for one kind of device, with their own fusions, forms, scratch and tuning.
 class OperatorSet {
  public:
   virtual ~OperatorSet() = default;
@@ -165,16 +101,37 @@ class OperatorSet {
   virtual DType dtype() const = 0;
   virtual Device& device() const = 0;
 
-  // OK if Make takes `spec`; otherwise why not.
-  virtual absl::Status CanUse(const OpSpec& spec) const = 0;
+  // The nodes that it would compute together, in order, beginning with `first`; or none. Whatever
+  // else they read must come before `first`.
+  virtual std::vector<NodeId> Match(const Graph& graph, NodeId first) const = 0;
 
-  // Refuses what CanUse rejects, and weights of the wrong size.
-  absl::StatusOr<std::unique_ptr<Operator>> Make(const OpSpec& spec, const OpWeights& weights);
+  // The form in which it would best read the first input of `fused`, with `frames` to a step.
+  virtual Form PreferredForm(const Fused& fused, int frames) const = 0;
+
+  // OK if Make takes `fused`; otherwise why not. The methods below take only what passes.
+  absl::Status CanRun(const Fused& fused) const;
+
+  virtual Requirements RequirementsOf(const Fused& fused) const = 0;
+
+  // The name of each kernel that a launch of `frames` might run, at any size.
+  virtual std::vector<std::string> Kernels(const Fused& fused, int frames) const = 0;
+
+  // `weights` has an element for each part. Refuses what CanRun does, and weights of the wrong
+  // size.
+  absl::StatusOr<std::unique_ptr<Operator>> Make(const Fused& fused,
+                                                 std::span<const Weights> weights);
 
  protected:
-  virtual absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(const OpSpec& spec,
-                                                                 const OpWeights& weights) = 0;
+  // Why it has no kernel for `fused`, which is valid; or nothing.
+  virtual std::string WhyDeclined(const Fused& fused) const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(
+      const Fused& fused, std::span<const Weights> weights) = 0;
 };
+
+// A bias or a gamma, once it is on the device.
+inline const float* AsFloats(const Buffer& buffer) {
+  return reinterpret_cast<const float*>(buffer.get());
+}
 
 }  // namespace vaestream
 

@@ -6,133 +6,124 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/forms/quantize.h"
-#include "kernels/selfcheck/test_bed.h"
+#include "kernels/selfcheck/check_operator.h"
 #include "kernels/sets/backend.h"
+#include "kernels/test_util/fusions.h"
 #include "kernels/test_util/targets.h"
 
 namespace vaestream {
 namespace {
 
-OpSpec Causal(int in, int out) {
-  return {
-      .in_channels = in, .out_channels = out, .time_taps = 3, .space_taps = 3, .norm = Norm::kSilu};
+int History(const Fused& fused) { return fused.window(0).time_taps() - 1; }
+
+Chain Causal(int in, int out) { return Chain(in).Convolve(out, kCausal3x3x3).NormSilu(); }
+
+Chain ResidualSum(int width) { return Chain(width).Convolve(width, kCausal3x3x3).Then(Add{}); }
+
+Chain Residual(int width) { return ResidualSum(width).Raw().NormSilu(); }
+
+Chain Last(int width) { return Chain(width).Convolve(8, kCausal3x3x3).Then(Pixels{}); }
+
+Chain LastOfPatches(int width) { return Chain(width).Convolve(16, kCausal3x3x3).Then(Pixels{2}); }
+
+Chain Shortcut(int in, int out, int time) {
+  return Chain(in).Then(Shuffle{in, out, time, 2, out * time * 4 / in});
 }
 
-OpSpec Residual(int width) {
-  OpSpec spec = Causal(width, width);
-  spec.residual = spec.raw = true;
-  return spec;
+Chain Pointwise(int in, int out) { return Chain(in).Convolve(out); }
+
+Chain Projection(int in, int out) { return Pointwise(in, out).Then(Add{}).Raw().NormSilu(); }
+
+Chain UpsampledSum(int in, int out, int factor = 2) {
+  return Chain(in).Upsample(factor).Convolve(out, {.halo = 1});
 }
 
-OpSpec Last(int width) {
-  return {.in_channels = width, .out_channels = 8, .time_taps = 3, .space_taps = 3, .pixels = true};
+Chain Upsampled(int in, int out, int factor = 2) {
+  return UpsampledSum(in, out, factor).Raw().NormSilu();
 }
 
-OpSpec LastOfPatches(int width) {
-  OpSpec spec = Last(width);
-  spec.out_channels = 16;
-  spec.patch = 2;
-  return spec;
+Chain TimeSplit(int width) {
+  return Chain(width)
+      .Convolve(2 * width, {.past = 2})
+      .Then(Shuffle{2 * width, width, 2, 1, 1, Shuffle::Order::kPhaseThenChannel});
 }
 
-OpSpec Spread(int in, int out, int time_split) {
-  return {.kind = OpKind::kSpread,
-          .in_channels = in,
-          .out_channels = out,
-          .upsample = 2,
-          .time_split = time_split,
-          .repeats = out * time_split * 4 / in,
-          .raw = true};
-}
-
-OpSpec WithForms(OpSpec spec, Form in, Form out) {
-  spec.in_form = in;
-  spec.out_form = out;
-  return spec;
-}
-
-OpSpec Pointwise(int in, int out, Norm norm = Norm::kNone) {
-  return {.in_channels = in, .out_channels = out, .raw = true, .norm = norm};
-}
-
-OpSpec Upsampled(int in, int out, int factor = 2) {
-  OpSpec spec = Pointwise(in, out, Norm::kSilu);
-  spec.space_taps = 3;
-  spec.upsample = factor;
-  return spec;
-}
-
-OpSpec TimeSplit(int width) {
-  return {
-      .in_channels = width, .out_channels = width, .time_taps = 3, .time_split = 2, .raw = true};
-}
-
-OpSpec Attention(int width) {
-  return {.kind = OpKind::kAttention,
-          .in_channels = 3 * width,
-          .out_channels = width,
-          .attention_scale = 1 / std::sqrt(static_cast<float>(width)),
-          .raw = true};
+Chain Attend(int width) {
+  return Chain(3 * width).Then(Attention{width, 1 / std::sqrt(static_cast<float>(width))});
 }
 
 // One of each kind of layer, at Wan 2.1's widths if `unit` is 96.
-std::vector<OpSpec> Layers(int unit) {
-  OpSpec projection = Pointwise(4 * unit, 4 * unit, Norm::kSilu);
-  projection.residual = true;
-  OpSpec before_attention = Residual(4 * unit);
-  before_attention.norm = Norm::kPlain;
-  OpSpec before_upsampling = Residual(2 * unit);
-  before_upsampling.norm = Norm::kNone;
-  OpSpec before_last = Residual(unit);
-  before_last.raw = false;
+std::vector<Fused> Layers(int unit) {
   return {Pointwise(16, 16),
           Causal(16, 4 * unit),
-          before_attention,
+          ResidualSum(4 * unit).Raw().Then(Norm{}),
           Pointwise(4 * unit, 12 * unit),
-          Attention(4 * unit),
-          projection,
+          Attend(4 * unit),
+          Projection(4 * unit, 4 * unit),
           TimeSplit(4 * unit),
           Upsampled(4 * unit, 2 * unit),
           Causal(2 * unit, 4 * unit),
           Pointwise(2 * unit, 4 * unit),
           Residual(4 * unit),
           Residual(2 * unit),
-          before_upsampling,
+          ResidualSum(2 * unit),
           Upsampled(2 * unit, unit),
           Causal(unit, unit),
           Residual(unit),
-          before_last,
+          ResidualSum(unit).NormSilu(),
           Last(unit)};
 }
 
 // Each way into, through and out of `form`.
-std::vector<OpSpec> LayersOfForm(int width, Form form) {
-  OpSpec with_shortcut = Upsampled(16, width);
-  with_shortcut.residual = true;
-  OpSpec before_upsampling = Residual(width);
-  before_upsampling.norm = Norm::kNone;
-  OpSpec before_last = Residual(width);
-  before_last.raw = false;
-  return {WithForms(with_shortcut, Form::kPlain, form),
-          WithForms(Causal(16, width), Form::kPlain, form),
-          WithForms(Causal(width, width), form, form),
-          WithForms(Residual(width), form, form),
-          WithForms(before_upsampling, form, Form::kPlain),
-          WithForms(before_last, form, Form::kPlain)};
+std::vector<Fused> LayersOfForm(int width, Form form) {
+  return {UpsampledSum(16, width).Then(Add{}).Raw().NormSilu().WithForms(Form::kPlain, form),
+          Causal(16, width).WithForms(Form::kPlain, form),
+          Causal(width, width).WithForms(form, form),
+          Residual(width).WithForms(form, form),
+          ResidualSum(width).WithForms(form, Form::kPlain),
+          ResidualSum(width).NormSilu(/*epsilon=*/9).WithForms(form, form),
+          ResidualSum(width).NormSilu().WithForms(form, Form::kPlain)};
 }
 
 class OperatorsTest : public TargetTest {
  protected:
-  // Cases that the set declines are left out, but there must be some that it takes.
+  // What the target's own set is meant to leave to the one behind it. Declining anything else is a
+  // failure, and so is taking this.
+  static bool MeantToDecline(const Fused& fused) {
+    if (GetParam().set == "cuda") {
+      const auto takes = [](const Fused::Part& part) {
+        return part.form == Form::kPlain ||
+               (part.form != Form::kInt8 && GetParam().dtype() == DType::kFp16);
+      };
+      return !std::ranges::all_of(fused.parts, takes);
+    }
+    if (GetParam().set != "sm90") return false;
+    if (const auto* attention = std::get_if<Attention>(&fused.parts.back().op)) {
+      return attention->channels != 384;
+    }
+    const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
+    if (!fusion) return true;
+    const bool has_form = fusion->in_form != Form::kPlain || fusion->epilogue.form != Form::kPlain;
+    const Window& window = fusion->conv.window;
+    return (has_form && GetParam().dtype() != DType::kFp16) || fusion->upsample > 2 ||
+           window.halo > 1 || window.space != Padding::kZeros ||
+           (fusion->pixels && (fusion->pixels->patch > 2 || window.time_taps() != 3));
+  }
+
   static void Check(const std::vector<OpCase>& cases) {
-    const auto sets = Must(OpenSets(GetParam().request()));
+    const OperatorSets sets = GetParam().Open();
     OperatorSet& set = *sets.front();
-    int taken = 0;
+    int declined = 0;
     for (const OpCase& test : cases) {
-      if (!set.CanUse(test.spec).ok()) continue;
-      ++taken;
+      const absl::Status verdict = set.CanRun(test.fused);
+      EXPECT_EQ(!verdict.ok(), MeantToDecline(test.fused))
+          << Describe(test.fused) << ": " << verdict;
+      if (!verdict.ok()) {
+        ++declined;
+        continue;
+      }
       const std::string name =
-          absl::StrFormat("%s, %d x %d frames of %dx%d", Describe(test.spec), test.jobs,
+          absl::StrFormat("%s, %d x %d frames of %dx%d", Describe(test.fused), test.jobs,
                           test.shape.frames, test.shape.extent.width, test.shape.extent.height);
       EXPECT_THAT(CheckOperator(set, test), IsOk()) << name;
       if (std::getenv("VAESTREAM_TIME_OPERATORS") == nullptr) continue;
@@ -141,46 +132,84 @@ class OperatorsTest : public TargetTest {
                      row.flops / row.ms / 1e9, row.bytes / row.ms / 1e6);
       }
     }
-    EXPECT_GT(taken, 0);
+    if (declined == cases.size()) GTEST_SKIP() << "the set leaves all of these to the next";
+    if (declined > 0)
+      absl::PrintF("%d of %d cases are left to the next set\n", declined, cases.size());
   }
 };
 
 TEST_P(OperatorsTest, EveryLayerAtSizesThatNoTileDivides) {
   std::vector<OpCase> cases;
-  for (const OpSpec& spec : Layers(8)) {
+  for (const Fused& fused : Layers(8)) {
     for (const Extent extent : {Extent{1, 1}, {1, 7}, {45, 80}, {61, 107}}) {
-      cases.push_back({.spec = spec, .shape = {2, extent}, .sampled_pixels = 100});
+      cases.push_back({.fused = fused, .shape = {2, extent}, .sampled_pixels = 100});
     }
   }
-  for (const OpSpec& spec : Layers(96)) {
-    cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
-    cases.push_back({.spec = spec, .shape = {2, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
+  for (const Fused& fused : Layers(96)) {
+    cases.push_back({.fused = fused, .shape = {1, {1, 7}}, .absent_history = History(fused)});
+    cases.push_back({.fused = fused, .shape = {2, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
   }
   Check(cases);
 }
 
 TEST_P(OperatorsTest, Wan22Layers) {
   std::vector<OpCase> cases;
-  for (const OpSpec& spec : {Spread(32, 32, 2), Spread(64, 32, 1), Spread(64, 16, 2),
-                             Spread(16, 24, 1), LastOfPatches(8), LastOfPatches(256), Residual(128),
-                             Residual(256), Upsampled(256, 256), TimeSplit(256)}) {
-    cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
-    cases.push_back({.spec = spec, .shape = {4, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
+  for (const Chain& fused : {Shortcut(32, 32, 2), Shortcut(64, 32, 1), Shortcut(64, 16, 2),
+                             Shortcut(16, 24, 1), LastOfPatches(8), LastOfPatches(256),
+                             Residual(128), Residual(256), Upsampled(256, 256), TimeSplit(256)}) {
+    cases.push_back({.fused = fused, .shape = {1, {1, 7}}, .absent_history = History(fused)});
+    cases.push_back({.fused = fused, .shape = {4, {19, 37}}, .jobs = 2, .sampled_pixels = 12});
   }
   // More tasks than multiprocessors.
-  cases.push_back({.spec = Pointwise(16, 256), .shape = {4, {88, 71}}, .sampled_pixels = 200});
+  cases.push_back({.fused = Pointwise(16, 256), .shape = {4, {88, 71}}, .sampled_pixels = 200});
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, AnyWindowAndPadding) {
+  std::vector<OpCase> cases;
+  for (const Padding space : {Padding::kZeros, Padding::kRepeat, Padding::kReflect}) {
+    for (const Window window : {Window{1, 1, 1}, {1, 0, 1}, {2, 2, 1}, {0, 0, 2}, {0, 3, 1}}) {
+      const Chain sum =
+          Chain(16).Convolve(24, {window.past, window.future, window.halo, {}, space});
+      for (const Extent extent : {Extent{1, 1}, {2, 3}, {9, 35}}) {
+        cases.push_back({.fused = sum.Then(Add{}).Raw().NormSilu(/*epsilon=*/9),
+                         .shape = {3, extent},
+                         .absent_history = 1,
+                         .sampled_pixels = 40,
+                         .in_place = extent.height == 2});
+      }
+    }
+    cases.push_back({.fused = Chain(16).Upsample(2).Convolve(8, {.halo = 1, .space = space}),
+                     .shape = {2, {3, 5}},
+                     .copy_filter = true});
+  }
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, OperatorsThatNoConvolutionAbsorbs) {
+  using enum Shuffle::Order;
+  const Chain x(48);
+  std::vector<OpCase> cases;
+  for (const Chain& fused :
+       {x.Then(Silu{}), x.Then(Norm{2}), x.NormSilu(), x.Then(Add{}),
+        x.Then(Add{}).Raw().NormSilu(), x.Upsample(3), x.Then(Shuffle{48, 8, 2, 2}),
+        x.Then(Shuffle{48, 16, 3, 1, 1, kPhaseThenChannel}),
+        Chain(64).Then(Shuffle{64, 8, 2, 2, 1, kPhaseThenChannel}), x.Then(Pixels{1}),
+        x.Then(Pixels{4}), x.Convolve(48).Then(Pixels{4})}) {
+    cases.push_back({.fused = fused, .shape = {3, {5, 7}}, .jobs = 2});
+    cases.push_back({.fused = fused, .shape = {1, {1, 1}}, .in_place = false});
+  }
   Check(cases);
 }
 
 TEST_P(OperatorsTest, DataMovesBitForBit) {
-  OpSpec causal = Residual(96);
-  causal.residual = false;
+  const Chain causal = Chain(96).Convolve(96, kCausal3x3x3).Raw().NormSilu();
   std::vector<OpCase> cases;
-  for (const OpSpec& spec : {causal, TimeSplit(24), TimeSplit(384), Upsampled(192, 96),
+  for (const Chain& fused : {causal, TimeSplit(24), TimeSplit(384), Upsampled(192, 96),
                              Upsampled(40, 16), Upsampled(8, 8, 3), Upsampled(16, 8, 4)}) {
-    for (int absent = 0; absent <= spec.history(); ++absent) {
+    for (int absent = 0; absent <= History(fused); ++absent) {
       cases.push_back(
-          {.spec = spec, .shape = {4, {5, 11}}, .absent_history = absent, .copy_filter = true});
+          {.fused = fused, .shape = {4, {5, 11}}, .absent_history = absent, .copy_filter = true});
     }
   }
   Check(cases);
@@ -190,7 +219,7 @@ TEST_P(OperatorsTest, NormOfVanishingAndHugeVectors) {
   std::vector<OpCase> cases;
   for (const float magnitude : {0.0F, 1e-7F, 6e4F}) {
     for (const int width : {8, 96, 384}) {
-      cases.push_back({.spec = Pointwise(width, width, Norm::kSilu),
+      cases.push_back({.fused = Pointwise(width, width).Raw().NormSilu(),
                        .shape = {1, {3, 5}},
                        .copy_filter = true,
                        .magnitude = magnitude});
@@ -202,9 +231,8 @@ TEST_P(OperatorsTest, NormOfVanishingAndHugeVectors) {
 TEST_P(OperatorsTest, AnyWidth) {
   std::vector<OpCase> cases;
   for (const int width : {8, 24, 40, 72, 96, 104, 160, 256, 520, 1024, 1032, 2056}) {
-    OpSpec spec = Pointwise(16, width, Norm::kSilu);
-    spec.residual = true;
-    cases.push_back({.spec = spec, .shape = {2, {3, 23}}});
+    const Fused fused = Projection(16, width);
+    cases.push_back({.fused = fused, .shape = {2, {3, 23}}});
   }
   Check(cases);
 }
@@ -215,12 +243,12 @@ TEST_P(OperatorsTest, AttentionWithPoisonedScratch) {
     for (const Extent tokens : {Extent{1, 1}, {7, 9}, {64, 64}}) {
       // Large values make the softmax sharp, so that a wrong score shows.
       cases.push_back(
-          {.spec = Attention(width), .shape = {1, tokens}, .magnitude = 3, .sampled_pixels = 30});
+          {.fused = Attend(width), .shape = {1, tokens}, .magnitude = 3, .sampled_pixels = 30});
     }
   }
   // More than one block of queries.
   cases.push_back(
-      {.spec = Attention(8), .shape = {1, {81, 83}}, .magnitude = 3, .sampled_pixels = 200});
+      {.fused = Attend(8), .shape = {1, {81, 83}}, .magnitude = 3, .sampled_pixels = 200});
   Check(cases);
 }
 
@@ -229,18 +257,18 @@ TEST_P(OperatorsTest, EveryPixelFormat) {
   for (const PixelFormat format :
        {PixelFormat::kRgb8, PixelFormat::kFloat16, PixelFormat::kFloat32}) {
     for (const int width : {16, 96}) {
-      cases.push_back({.spec = Last(width), .shape = {4, {9, 35}}, .jobs = 2, .format = format});
+      cases.push_back({.fused = Last(width), .shape = {4, {9, 35}}, .jobs = 2, .format = format});
     }
-    cases.push_back({.spec = Last(8), .shape = {7, {3, 5}}, .format = format});
+    cases.push_back({.fused = Last(8), .shape = {7, {3, 5}}, .format = format});
   }
   Check(cases);
 }
 
 TEST_P(OperatorsTest, MoreJobsThanOneLaunchTakes) {
   std::vector<OpCase> cases;
-  for (const OpSpec& spec :
-       {Residual(8), TimeSplit(8), Last(8), Pointwise(8, 200, Norm::kSilu), Attention(384)}) {
-    cases.push_back({.spec = spec, .shape = {3, {2, 3}}, .jobs = 19});
+  for (const Chain& fused :
+       {Residual(8), TimeSplit(8), Last(8), Pointwise(8, 200).Raw().NormSilu(), Attend(384)}) {
+    cases.push_back({.fused = fused, .shape = {3, {2, 3}}, .jobs = 19});
   }
   Check(cases);
 }
@@ -250,24 +278,29 @@ TEST_P(OperatorsTest, SeededRandomCases) {
   const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
   std::vector<OpCase> cases;
   for (int i = 0; i < 60; ++i) {
-    const std::vector<OpSpec> layers = Layers(i % 4 == 0 ? 96 : 8 * up_to(4));
-    const OpSpec& spec = layers[random() % layers.size()];
-    cases.push_back({.spec = spec,
+    const std::vector<Fused> layers = Layers(i % 4 == 0 ? 96 : 8 * up_to(4));
+    const Fused& fused = layers[random() % layers.size()];
+    cases.push_back({.fused = fused,
                      .shape = {up_to(4), {up_to(40), up_to(40)}},
                      .jobs = up_to(3),
-                     .absent_history = up_to(spec.history() + 1) - 1,
+                     .absent_history = up_to(History(fused) + 1) - 1,
                      .sampled_pixels = 8});
   }
   Check(cases);
 }
 
 TEST_P(OperatorsTest, RefusesWhatItCannotRun) {
-  const auto sets = Must(OpenSets(GetParam().request()));
+  const auto sets = GetParam().Open();
   OperatorSet& set = *sets.front();
-  EXPECT_THAT(set.Make(Causal(12, 16), {}), Invalid("multiples of 8"));
+  EXPECT_THAT(set.Make({{{Input{12}}, {Silu{}, {0}, true}}}, {}), Invalid("multiples of 8"));
+  EXPECT_THAT(set.Make(Causal(16, 16).Convolve(16, kCausal3x3x3), {}),
+              Invalid("one operator at most"));
+  EXPECT_THAT(set.Make(Causal(16, 16).Convolve(16), {}),
+              Fails(absl::StatusCode::kUnimplemented, "declines"));
+  EXPECT_THAT(set.Make(Causal(96, 96), std::vector<Weights>(4)), Invalid("wrong size"));
   EXPECT_THAT(set.Make(Causal(96, 96), {}), Invalid("wrong size"));
-  for (const OpShape shape : {OpShape{9, {4, 4}}, {1, {0, 4}}, {1, {1 << 16, 1 << 16}}}) {
-    EXPECT_THAT(CheckOperator(set, {.spec = Causal(96, 96), .shape = shape}),
+  for (const LaunchShape shape : {LaunchShape{9, {4, 4}}, {1, {0, 4}}, {1, {1 << 16, 1 << 16}}}) {
+    EXPECT_THAT(CheckOperator(set, {.fused = Causal(96, 96), .shape = shape}),
                 Invalid("cannot take"));
   }
 }
@@ -280,10 +313,10 @@ TEST_P(WinogradTest, GivesTheDirectConvolution) {
   std::vector<OpCase> cases;
   for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
     for (const int width : {8, 40, 96, 192, 256}) {
-      for (const OpSpec& spec : LayersOfForm(width, form)) {
-        cases.push_back({.spec = spec, .shape = {1, {3, 7}}, .sampled_pixels = 4});
+      for (const Fused& fused : LayersOfForm(width, form)) {
+        cases.push_back({.fused = fused, .shape = {1, {3, 7}}, .sampled_pixels = 4});
         cases.push_back(
-            {.spec = spec, .shape = {TileFrames(form), {9, 19}}, .jobs = 3, .sampled_pixels = 4});
+            {.fused = fused, .shape = {TileFrames(form), {9, 19}}, .jobs = 3, .sampled_pixels = 4});
       }
     }
   }
@@ -296,10 +329,10 @@ TEST_P(WinogradTest, AnyWidthAndManyJobs) {
     const int frames = TileFrames(form);
     for (const int width : {24, 72, 384, 512, 520, 1024}) {
       cases.push_back(
-          {.spec = WithForms(Causal(16, width), form, form), .shape = {frames, {3, 5}}});
+          {.fused = Causal(16, width).WithForms(form, form), .shape = {frames, {3, 5}}});
     }
     cases.push_back(
-        {.spec = WithForms(Residual(8), form, form), .shape = {frames, {2, 3}}, .jobs = 19});
+        {.fused = Residual(8).WithForms(form, form), .shape = {frames, {2, 3}}, .jobs = 19});
   }
   Check(cases);
 }
@@ -308,7 +341,7 @@ TEST_P(WinogradTest, AnyWidthAndManyJobs) {
 TEST_P(WinogradTest, LosesNoHeadroom) {
   std::vector<OpCase> cases;
   for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
-    cases.push_back({.spec = WithForms(Residual(32), form, Form::kPlain),
+    cases.push_back({.fused = Residual(32).WithForms(form, Form::kPlain),
                      .shape = {TileFrames(form), {9, 9}},
                      .magnitude = 1.5e4});
   }
@@ -322,9 +355,9 @@ using Int8Test = OperatorsTest;
 TEST_P(Int8Test, GivesTheConvolutionOfTheRoundedValues) {
   std::vector<OpCase> cases;
   for (const int width : {16, 48, 80, 96, 112, 192, 256}) {
-    for (const OpSpec& spec : LayersOfForm(width, Form::kInt8)) {
-      cases.push_back({.spec = spec, .shape = {1, {1, 7}}, .absent_history = spec.history()});
-      cases.push_back({.spec = spec, .shape = {2, {9, 35}}, .jobs = 2, .sampled_pixels = 4});
+    for (const Fused& fused : LayersOfForm(width, Form::kInt8)) {
+      cases.push_back({.fused = fused, .shape = {1, {1, 7}}, .absent_history = History(fused)});
+      cases.push_back({.fused = fused, .shape = {2, {9, 35}}, .jobs = 2, .sampled_pixels = 4});
     }
   }
   Check(cases);
@@ -335,9 +368,9 @@ TEST_P(Int8Test, AnyWidthAndManyJobs) {
   for (int width = 16; width <= kWidestForm; width += 16) {
     if (!CanRotate(width)) continue;
     cases.push_back(
-        {.spec = WithForms(Causal(16, width), Form::kInt8, Form::kInt8), .shape = {1, {3, 5}}});
+        {.fused = Causal(16, width).WithForms(Form::kInt8, Form::kInt8), .shape = {1, {3, 5}}});
   }
-  cases.push_back({.spec = WithForms(Residual(16), Form::kInt8, Form::kInt8),
+  cases.push_back({.fused = Residual(16).WithForms(Form::kInt8, Form::kInt8),
                    .shape = {3, {2, 3}},
                    .jobs = 19});
   Check(cases);
@@ -367,11 +400,11 @@ TEST(RotationTest, IsHadamardAtEveryWidthThatItTakes) {
 using LargeOperatorsTest = OperatorsTest;
 
 TEST_P(LargeOperatorsTest, Wan21At832x480) {
-  const auto at = [](const OpSpec& spec, int frames, int scale) {
+  const auto at = [](const Fused& fused, int frames, int scale) {
     return OpCase{
-        .spec = spec, .shape = {frames, Extent{60, 104}.Scaled(scale)}, .sampled_pixels = 24};
+        .fused = fused, .shape = {frames, Extent{60, 104}.Scaled(scale)}, .sampled_pixels = 24};
   };
-  Check({at(Attention(384), 1, 1), at(Residual(384), 1, 1), at(TimeSplit(384), 2, 2),
+  Check({at(Attend(384), 1, 1), at(Residual(384), 1, 1), at(TimeSplit(384), 2, 2),
          at(Residual(384), 2, 2), at(Upsampled(384, 192), 4, 2), at(Causal(192, 192), 4, 4),
          at(Residual(192), 4, 4), at(Upsampled(192, 96), 4, 4), at(Causal(96, 96), 4, 8),
          at(Residual(96), 4, 8), at(Last(96), 4, 8)});
@@ -382,7 +415,7 @@ TEST_P(LargeOperatorsTest, FormsAtFullSize) {
   const auto add = [&](int width, int frames, Extent extent) {
     const Form winograd = frames == 2 ? Form::kWinograd2 : Form::kWinograd4;
     for (const Form form : {winograd, Form::kInt8}) {
-      cases.push_back({.spec = WithForms(Residual(width), form, form),
+      cases.push_back({.fused = Residual(width).WithForms(form, form),
                        .shape = {frames, extent},
                        .sampled_pixels = 8});
     }
@@ -393,23 +426,24 @@ TEST_P(LargeOperatorsTest, FormsAtFullSize) {
   add(256, 4, {352, 640});
   add(512, 4, {176, 320});
   add(1024, 2, {88, 160});
-  cases.push_back({.spec = LastOfPatches(256), .shape = {4, {352, 640}}, .sampled_pixels = 16});
+  cases.push_back({.fused = LastOfPatches(256), .shape = {4, {352, 640}}, .sampled_pixels = 16});
   Check(cases);
 }
 
 // The far corner of each frame is always among the pixels that are checked.
 TEST_P(LargeOperatorsTest, PastThirtyTwoBitIndices) {
-  Check({{.spec = Upsampled(192, 96), .shape = {4, {720, 1280}}, .sampled_pixels = 16},
-         {.spec = Residual(96), .shape = {4, {1448, 2600}}, .sampled_pixels = 16},
-         {.spec = Last(96), .shape = {4, {1448, 2600}}, .sampled_pixels = 16},
-         {.spec = Attention(384), .shape = {1, {180, 320}}, .magnitude = 3, .sampled_pixels = 4}});
+  Check({{.fused = Upsampled(192, 96), .shape = {4, {720, 1280}}, .sampled_pixels = 16},
+         {.fused = Residual(96), .shape = {4, {1448, 2600}}, .sampled_pixels = 16},
+         {.fused = Last(96), .shape = {4, {1448, 2600}}, .sampled_pixels = 16},
+         {.fused = Attend(384), .shape = {1, {180, 320}}, .magnitude = 3, .sampled_pixels = 4}});
 }
 
 TEST_P(LargeOperatorsTest, OneFramePastThirtyTwoBitIndicesIsRightOrRefused) {
-  const OpCase test = {
-      .spec = Pointwise(8, 608, Norm::kSilu), .shape = {1, {1440, 2560}}, .sampled_pixels = 16};
-  if (GetParam().precision != DType::kFp32) return Check({test});
-  EXPECT_THAT(CheckOperator(*Must(OpenSets(GetParam().request())).front(), test),
+  const OpCase test = {.fused = Pointwise(8, 608).Raw().NormSilu(),
+                       .shape = {1, {1440, 2560}},
+                       .sampled_pixels = 16};
+  if (GetParam().precision != Precision::kFp32) return Check({test});
+  EXPECT_THAT(CheckOperator(*GetParam().Open().front(), test),
               Fails(absl::StatusCode::kResourceExhausted, "use fp16 or bf16"));
 }
 

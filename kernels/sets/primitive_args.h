@@ -1,4 +1,5 @@
-// Arguments of the primitives in primitives.h. Plain enough to pass to a GPU kernel by value.
+// Arguments of the kernels that the sets have in common. Plain enough to pass to a GPU kernel by
+// value.
 #ifndef VAESTREAM_KERNELS_SETS_PRIMITIVE_ARGS_H_
 #define VAESTREAM_KERNELS_SETS_PRIMITIVE_ARGS_H_
 
@@ -8,8 +9,11 @@
 
 namespace vaestream {
 
-// Lays paged frames end to end, each enlarged `factor` times. A null frame becomes zeros, which is
-// the causal padding; that needs `factor` to be 1.
+// Whether an epilogue ends in the operator Norm, and then in Silu.
+enum class NormMode : uint8_t { kNone, kPlain, kSilu };
+
+// Lays paged frames end to end, each enlarged `factor` times and then given a margin. A null frame
+// becomes zeros; that needs `factor` to be 1.
 struct GatherArgs {
   const void* in[kMaxFrames] = {};
   void* out = nullptr;
@@ -17,21 +21,32 @@ struct GatherArgs {
   Extent extent;
   int pixel_bytes = 0;  // A multiple of 16.
   int factor = 1;
+  int margin = 0;  // Pixels on each side, which repeat the edge or reflect the frame.
+  bool reflects = false;
   bool widens = false;  // The pages hold 8-bit levels, which become numbers.
 };
 
 // Output channel c of phase p, counted over [frame, dy, dx], is input channel
-// (c * phases + p) / repeats, or zero if there is none.
-struct SpreadArgs {
+// (c * channel_stride + p * phase_stride) / repeats, or zero if there is none.
+struct ShuffleArgs {
   const void* in[kMaxFrames] = {};
   void* out[kMaxFrames] = {};
   int frames = 0;
   Extent extent;
   int in_channels = 0;
   int out_channels = 0;
-  int upsample = 1;
-  int time_split = 1;
+  int space = 1;
+  int time = 1;
   int repeats = 1;
+  int channel_stride = 1;
+  int phase_stride = 1;  // 1 if there are repeats.
+};
+
+struct SiluArgs {
+  const void* in[kMaxFrames] = {};
+  void* out[kMaxFrames] = {};
+  int frames = 0;
+  int64_t values = 0;  // In each frame.
 };
 
 // sum = in + bias + residual; raw = sum; normed = norm(sum).
@@ -49,36 +64,38 @@ struct EpilogueArgs {
   int channels = 0;
   int in_pitch = 0;  // Elements from one pixel of `in` to the next.
   const float* gamma = nullptr;
-  Norm norm = Norm::kNone;
-  float step = 0;  // If positive, `normed` is of Form::kInt8, with this step.
+  NormMode norm = NormMode::kNone;
+  float epsilon = 0;
+  float int8_scale = 0;  // If positive, `normed` is of Form::kInt8, with this scale.
 };
 
-// The epilogue of all of a step's frames at once, with one of Winograd's transforms on either side:
+// The epilogue of all of a tile's frames at once, with one of Winograd's transforms on either side:
 //   sum = before * in + bias + residual; raw = sum; normed = after * (kept, norm(sum))
 // and the last two of norm(sum) replace `kept`. A null page reads as zeros, and is not written.
 struct MixArgs {
   static constexpr int kFrames = 4;
   static constexpr int kPoints = kFrames + 2;
-  struct Tile {
+  struct Pages {
     const void* in[kPoints] = {};  // May be pages of `raw` or `normed`.
     const void* residual[kFrames] = {};
     void* raw[kFrames] = {};
     void* normed[kPoints] = {};
     void* kept[2] = {};
   };
-  Tile tile[16];
-  int tiles = 0;
+  Pages job[16];
+  int jobs = 0;
   int frames = 0;  // 2 or 4.
   int64_t pixels = 0;
   int channels = 0;
   const float* bias = nullptr;
   const float* gamma = nullptr;
-  Norm norm = Norm::kNone;
+  NormMode norm = NormMode::kNone;
+  float epsilon = 0;
   float before[kFrames][kPoints] = {};
   float after[kPoints][kPoints] = {};
 };
 
-// target = clamp(in + bias), as OpSpec::pixels and OpSpec::patch say.
+// target = clamp(in + bias), as the operator Pixels says.
 struct PixelArgs {
   const void* in = nullptr;
   const float* bias = nullptr;

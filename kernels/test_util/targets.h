@@ -13,8 +13,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "kernels/sets/backend.h"
-#include "kernels/sets/gpu.h"
-#include "kernels/sets/resolver.h"
+#include "kernels/test_util/altered_set.h"
 
 namespace vaestream {
 
@@ -31,28 +30,62 @@ T Must(absl::StatusOr<T> result) {
 }
 
 struct Target {
-  SetId set;
-  DType precision;
-  bool int8 = false;
+  std::string set;
+  Precision precision;
   bool all_winograd = false;  // Even where it loses, so that narrow models exercise it.
 
-  OperatorRequest request() const { return {set, precision, int8}; }
-  FormRule forms() const {
-    return all_winograd ? FormRule{.least_winograd_width = 1} : Must(ResolveHere(request())).forms;
+  bool on_gpu() const { return set != kCpuSet; }
+  bool int8() const { return precision == Precision::kInt8; }
+  DType dtype() const { return on_gpu() ? GpuDType(precision) : DType::kFp32; }
+  OperatorRequest request() const { return {set, precision}; }
+
+  OperatorSets Open() const {
+    OperatorSets sets = Must(OpenSets(Must(ResolveHere(request()))));
+    for (std::unique_ptr<OperatorSet>& one : sets) {
+      if (!all_winograd) continue;
+      one = std::make_unique<AlteredSet>(std::move(one),
+                                         AlteredSet::Changes{.form = WinogradAtAnyWidth});
+    }
+    return sets;
   }
-  std::string_view precision_flag() const { return int8 ? "int8" : Name(precision); }
+
+  // Kernels are checked as decoders ask for them, and a failure is an error.
+  std::shared_ptr<Backend> OpenBackend() const {
+    return Must(
+        Backend::Choose(Open(), /*forced=*/true, [](Backend&) { return absl::OkStatus(); }));
+  }
+
   std::string name() const {
-    return absl::StrCat(Name(set), "_", precision_flag(), all_winograd ? "_winograd" : "");
+    return absl::StrCat(set, "_", Name(precision), all_winograd ? "_winograd" : "");
   }
   friend void PrintTo(const Target& target, std::ostream* out) { *out << target.name(); }
 };
 
-inline std::vector<Target> GpuTargets() {
-  return {{SetId::kCuda, DType::kFp16},
-          {SetId::kCuda, DType::kBf16},
-          {SetId::kCuda, DType::kFp32},
-          {SetId::kSm90, DType::kFp16},
-          {SetId::kSm90, DType::kBf16}};
+inline Target CpuTarget() { return {"cpu", Precision::kFp32}; }
+
+inline OperatorSets CpuSetWith(AlteredSet::Changes changes) {
+  OperatorSets sets = CpuTarget().Open();
+  sets[0] = std::make_unique<AlteredSet>(std::move(sets[0]), std::move(changes));
+  return sets;
+}
+
+// Every registered GPU set, in each precision that is exact or in int8.
+inline std::vector<Target> GpuTargets(bool int8 = false) {
+  std::vector<Target> targets;
+  for (const SetEntry& entry : RegisteredSets()) {
+    for (const Precision precision : entry.precisions) {
+      const Target target = {std::string(entry.name), precision};
+      if (entry.on_gpu() && target.int8() == int8) targets.push_back(target);
+    }
+  }
+  return targets;
+}
+
+inline std::vector<Target> GpuWinogradTargets() {
+  std::vector<Target> targets = GpuTargets();
+  std::erase_if(targets, [](const Target& one) { return one.precision != Precision::kFp16; });
+  for (Target& target : targets) target.all_winograd = true;
+  return targets;
 }
 
 // Skips where the target cannot run.
@@ -60,11 +93,11 @@ class TargetTest : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
     if (!on_gpu()) return;
-    const absl::Status status = Resolve(ProbeGpu(), GetParam().request()).status();
+    const absl::Status status = ResolveHere(GetParam().request()).status();
     if (!status.ok()) GTEST_SKIP() << status.message();
   }
 
-  static bool on_gpu() { return GetParam().set != SetId::kCpu; }
+  static bool on_gpu() { return GetParam().on_gpu(); }
 };
 
 }  // namespace vaestream
@@ -76,21 +109,21 @@ class TargetTest : public testing::TestWithParam<Target> {
 
 #define VAESTREAM_ON_GPU_TARGETS(suite) VAESTREAM_ON_TARGETS(Gpu, suite, GpuTargets())
 
-#define VAESTREAM_ON_ALL_TARGETS(suite)                                  \
-  VAESTREAM_ON_TARGETS(Cpu, suite, {Target{SetId::kCpu, DType::kFp32}}); \
+#define VAESTREAM_ON_ALL_TARGETS(suite)            \
+  VAESTREAM_ON_TARGETS(Cpu, suite, {CpuTarget()}); \
   VAESTREAM_ON_GPU_TARGETS(suite)
 
-#define VAESTREAM_ON_WINOGRAD_TARGETS(suite)                                                  \
-  VAESTREAM_ON_TARGETS(CpuWinograd, suite, {Target{SetId::kCpu, DType::kFp32, false, true}}); \
-  VAESTREAM_ON_TARGETS(GpuWinograd, suite,                                                    \
-                       {Target{SetId::kCuda, DType::kFp16, false, true},                      \
-                        Target{SetId::kSm90, DType::kFp16, false, true}})
+#define VAESTREAM_ON_CPU_WINOGRAD(suite) \
+  VAESTREAM_ON_TARGETS(CpuWinograd, suite, {Target{"cpu", Precision::kFp32, true}})
 
-#define VAESTREAM_ON_HOPPER_INT8(suite) \
-  VAESTREAM_ON_TARGETS(GpuInt8, suite, {Target{SetId::kSm90, DType::kFp16, true}})
+#define VAESTREAM_ON_WINOGRAD_TARGETS(suite) \
+  VAESTREAM_ON_CPU_WINOGRAD(suite);          \
+  VAESTREAM_ON_TARGETS(GpuWinograd, suite, GpuWinogradTargets())
 
-#define VAESTREAM_ON_INT8_TARGETS(suite)                                           \
-  VAESTREAM_ON_TARGETS(CpuInt8, suite, {Target{SetId::kCpu, DType::kFp32, true}}); \
-  VAESTREAM_ON_HOPPER_INT8(suite)
+#define VAESTREAM_ON_GPU_INT8(suite) VAESTREAM_ON_TARGETS(GpuInt8, suite, GpuTargets(true))
+
+#define VAESTREAM_ON_INT8_TARGETS(suite)                                   \
+  VAESTREAM_ON_TARGETS(CpuInt8, suite, {Target{"cpu", Precision::kInt8}}); \
+  VAESTREAM_ON_GPU_INT8(suite)
 
 #endif  // VAESTREAM_KERNELS_TEST_UTIL_TARGETS_H_

@@ -36,8 +36,8 @@ void Conversation::ReceiveMalformed() {
 }
 
 void Conversation::HalfClose() {
-  CloseInput(session_ == nullptr ? absl::InvalidArgumentError("the stream ended before Open")
-                                 : absl::OkStatus());
+  if (session_ == nullptr) return Stop(absl::InvalidArgumentError("the stream ended before Open"));
+  session_->FinishInput();
 }
 
 void Conversation::Cancel() { Stop(absl::CancelledError("the client went away")); }

@@ -9,7 +9,7 @@
 
 #include "absl/time/clock.h"
 #include "decoder/families/wan/synthetic.h"
-#include "kernels/test_util/targets.h"
+#include "decoder/runtime/test_util.h"
 
 namespace vaestream {
 namespace {
@@ -20,13 +20,6 @@ using testing::IsEmpty;
 using testing::Optional;
 
 constexpr int kChannels = 16;
-
-std::unique_ptr<Decoder> MakeDecoder() {
-  Model model = Must(BuildModel(SyntheticWan21(4)));
-  auto backend =
-      Must(Backend::FromSets(Must(OpenSets({.set = SetId::kCpu})), model.Specs(), /*forced=*/true));
-  return Must(Decoder::Create(std::move(model), std::move(backend)));
-}
 
 // For latents of one cell.
 v1::DecodeRequest Open() {
@@ -111,7 +104,7 @@ class ConversationTest : public testing::Test {
     return Eventually([this] { return allocated_bytes() == weights_bytes_; });
   }
 
-  const std::unique_ptr<Decoder> decoder_ = MakeDecoder();
+  const std::unique_ptr<Decoder> decoder_ = MakeDecoder(wan::SyntheticWan21(4));
   const size_t weights_bytes_ = allocated_bytes();
   std::atomic<bool> changed_ = false;
   std::unique_ptr<Service> service_;

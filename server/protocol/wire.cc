@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "decoder/families/registry.h"
 #include "formats/array.h"
 #include "server/protocol/jpeg.h"
 
@@ -36,9 +37,10 @@ absl::StatusOr<int> FindModel(std::span<const ServedModel> models, std::string_v
 
 absl::Status WrongChannels(std::span<const ServedModel> models, const ServedModel& model,
                            uint32_t channels) {
-  std::string hint = "check the layout of the latents";
-  if (channels == 16) hint = "16 channels are for the Wan 2.1 VAE, which Wan 2.2 A14B also uses";
-  if (channels == 48) hint = "48 channels are for the VAE of Wan 2.2 TI2V-5B";
+  const Variant* variant = VariantWithChannels(channels);
+  std::string hint = variant == nullptr
+                         ? "check the layout of the latents"
+                         : absl::StrCat(channels, " channels are for ", variant->description);
   for (const ServedModel& other : models) {
     if (other.decoder->info().latent_channels != channels) continue;
     absl::StrAppend(&hint, "; this server's model ", other.name, " takes them");
@@ -111,7 +113,8 @@ v1::Model Describe(const ServedModel& served) {
   model.set_latent_channels(info.latent_channels);
   model.set_spatial_stride(info.spatial_stride);
   model.set_temporal_stride(info.temporal_stride);
-  model.set_history_latents(info.history_latents);
+  model.set_history_latents(decoder.schedule().history());
+  model.set_lookahead_latents(decoder.schedule().lookahead());
   model.mutable_latents_mean()->Assign(info.statistics.mean.begin(), info.statistics.mean.end());
   model.mutable_latents_std()->Assign(info.statistics.std.begin(), info.statistics.std.end());
   return model;

@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "decoder/graph/plan.h"
+#include "decoder/runtime/decoder.h"
 #include "server/scheduling/step_costs.h"
 
 namespace vaestream {

@@ -45,8 +45,10 @@ void DeviceSessions::Transfer(SessionId from, SessionId to) {
   resident_.erase(from);
 }
 
-void DeviceSessions::Restart(SessionId id, SessionQueue::Position position) {
-  resident_.at(id)->Reset(position.next, position.first_wanted);
+void DeviceSessions::Restart(SessionId id, const SessionRequest& request,
+                             SessionQueue::Position position) {
+  const int64_t first_frame = DecoderOf(request).clock().FramesOf({position.first_wanted}).begin;
+  resident_.at(id)->Restart(position.next, std::max(first_frame, position.first_wanted_frame));
   kept_frames_.erase(id);
 }
 
@@ -63,7 +65,7 @@ void DeviceSessions::Free(SessionId id) {
 absl::Status DeviceSessions::Launch(int model, std::span<SessionTask> batch) {
   const SessionQueue::Task& first = batch.front().task;
   if (first.kind == SessionQueue::Kind::kReset) {
-    resident_.at(batch.front().session)->Reset();
+    resident_.at(batch.front().session)->Restart();
     return absl::OkStatus();
   }
   std::vector<Decoder::Step> steps;
@@ -75,7 +77,7 @@ absl::Status DeviceSessions::Launch(int model, std::span<SessionTask> batch) {
   if (first.kind != SessionQueue::Kind::kReplay) return decoders_[model]->Run(steps);
   std::vector<std::string_view> latents;
   for (const auto& latent : first.latents) latents.emplace_back(*latent);
-  return decoders_[model]->Replay(*steps.front().session, latents, first.buffers);
+  return decoders_[model]->Replay(*steps.front().state, latents, first.buffers);
 }
 
 }  // namespace vaestream

@@ -54,7 +54,7 @@ class DeviceSessions {
   // longer resident afterwards.
   void Transfer(SessionId from, SessionId to);
   // Empties a resident session's caches, to go on from `position`. Frees any frames kept by Evict.
-  void Restart(SessionId id, SessionQueue::Position position);
+  void Restart(SessionId id, const SessionRequest& request, SessionQueue::Position position);
   // Frees the session's device memory. With `keep_frames`, the host memory that its finished
   // StepResults point into stays valid until Restart or Free.
   void Evict(SessionId id, bool keep_frames);
@@ -67,7 +67,7 @@ class DeviceSessions {
  private:
   const std::vector<Decoder*> decoders_;
   const size_t weights_bytes_;
-  std::map<SessionId, std::unique_ptr<Decoder::Session>> resident_;
+  std::map<SessionId, std::unique_ptr<DecodeState>> resident_;
   std::map<SessionId, std::vector<Buffer>> kept_frames_;
 };
 

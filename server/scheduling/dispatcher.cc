@@ -14,8 +14,8 @@ using Lane = Turns::Lane;
 // One step running and one queued keep the device busy; more would only delay newcomers.
 constexpr size_t kBatchesInFlight = 2;
 
-// Whether the session's next task decodes one latent to frames. Only such tasks share a batch.
-bool IsAtStep(const SessionRecord& session) { return session.queue.Next().kind >= Kind::kFirst; }
+// Whether the session's next task is one step towards frames. Only such tasks share a batch.
+bool IsAtStep(const SessionRecord& session) { return session.queue.Next().kind >= Kind::kPartial; }
 
 }  // namespace
 
@@ -84,7 +84,7 @@ std::optional<Dispatcher::Batch> Dispatcher::TakeBatch() {
 
 bool Dispatcher::CompleteBatch() {
   const std::vector<SessionTask> tasks = AwaitLaunch();
-  // Replays and a clip's first latent are cheaper than a step, so they say nothing of its cost.
+  // Replays and partial steps are cheaper than a whole one, so they say nothing of its cost.
   const bool whole_steps =
       std::ranges::all_of(tasks, [](auto& one) { return one.task.kind == Kind::kStep; });
   for (const SessionTask& task : tasks) {

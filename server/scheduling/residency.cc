@@ -79,7 +79,7 @@ bool Residency::WakeOne() {
   if (absl::IsResourceExhausted(allocation)) return false;
   wake_queue_.pop_front();
   if (const auto position = MarkWoken(applicant->id, allocation)) {
-    device_.Restart(applicant->id, *position);
+    device_.Restart(applicant->id, applicant->request, *position);
     LOG(INFO) << "Session " << applicant->request.name << " woke at latent "
               << position->first_wanted;
   }
@@ -116,10 +116,7 @@ bool Residency::OpenOne() {
   const std::optional<Applicant> applicant = NextToOpen();
   if (!applicant) return false;
   const absl::Status status = AdmitAndAllocate(*applicant);
-  if (status.ok()) {
-    const SessionOptions& options = applicant->request.options;
-    device_.Restart(applicant->id, {options.first_latent, options.first_wanted_latent});
-  }
+  if (status.ok()) device_.Restart(applicant->id, applicant->request, applicant->position);
 
   const absl::MutexLock lock(state_.mutex);
   if (status.ok()) {
@@ -144,7 +141,9 @@ bool Residency::OpenOne() {
 std::optional<Residency::Applicant> Residency::NextToOpen() {
   const absl::MutexLock lock(state_.mutex);
   for (const auto& [id, session] : state_.sessions) {
-    if (session.In(kOpening)) return Applicant{.id = id, .request = session.request};
+    if (session.In(kOpening)) {
+      return Applicant{.id = id, .request = session.request, .position = session.queue.position()};
+    }
   }
   return std::nullopt;
 }

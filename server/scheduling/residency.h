@@ -35,7 +35,8 @@ class Residency {
   struct Applicant {
     SessionId id = 0;
     SessionRequest request;
-    bool waking = false;  // Otherwise it is opening.
+    SessionQueue::Position position;  // Where it opens.
+    bool waking = false;              // Otherwise it is opening.
   };
 
   // A session that is marked as parked, and whose memory is still to be released.

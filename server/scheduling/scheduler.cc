@@ -51,6 +51,12 @@ void Scheduler::Handle::PushReset() {
   MarkActive();
 }
 
+void Scheduler::Handle::FinishInput() {
+  const absl::MutexLock lock(state_.mutex);
+  session().queue.FinishInput(absl::Now());
+  MarkActive();
+}
+
 void Scheduler::Handle::CloseInput(absl::Status status) {
   const absl::MutexLock lock(state_.mutex);
   session().queue.CloseInput(std::move(status));
@@ -100,8 +106,7 @@ std::unique_ptr<Scheduler::Handle> Scheduler::Open(SessionRequest request,
   if (request.frames_per_second > 0) {
     period = absl::Seconds(decoder.info().temporal_stride / request.frames_per_second);
   }
-  SessionQueue queue({request.options.first_latent, request.options.first_wanted_latent},
-                     decoder.replay_work());
+  SessionQueue queue(decoder.schedule(), request.options);
   const absl::MutexLock lock(state_.mutex);
   SessionRecord session = {std::move(request), std::move(on_change), std::move(queue),
                            state_.turns.Join(period), absl::Now()};

@@ -60,6 +60,7 @@ class Scheduler {
     View Look() const;
     void PushChunk(int64_t first_latent, std::vector<PackedLatent> latents);
     void PushReset();
+    void FinishInput();
     void CloseInput(absl::Status status);
     void Pop();
 

@@ -6,9 +6,8 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "decoder/families/wan/synthetic.h"
+#include "decoder/runtime/test_util.h"
 #include "kernels/selfcheck/seeded.h"
-#include "kernels/test_util/faulty_set.h"
-#include "kernels/test_util/targets.h"
 #include "server/scheduling/warm_up.h"
 
 namespace vaestream {
@@ -19,7 +18,7 @@ using Handle = std::unique_ptr<Scheduler::Handle>;
 
 class SchedulerTest : public testing::Test {
  protected:
-  SchedulerTest() : decoder_(MakeDecoder()) { Limit({}); }
+  SchedulerTest() : decoder_(MakeLosableDecoder()) { Limit({}); }
 
   void Limit(const Limits& limits) {
     scheduler_.reset();
@@ -34,16 +33,12 @@ class SchedulerTest : public testing::Test {
     device.set_memory_limit(device.allocated_bytes());
   }
 
-  std::unique_ptr<Decoder> MakeDecoder() {
-    const auto after_run = [this](const Job&) {
+  std::unique_ptr<Decoder> MakeLosableDecoder() {
+    const auto after_run = [this](const Job&, int) {
       return device_lost_ ? absl::InternalError("illegal address") : absl::OkStatus();
     };
-    auto sets = Must(OpenSets({.set = SetId::kCpu}));
-    sets[0] =
-        std::make_unique<FaultySet>(std::move(sets[0]), FaultySet::Faults{.after_run = after_run});
-    Model model = Must(BuildModel(SyntheticWan21(4)));
-    auto backend = Must(Backend::FromSets(std::move(sets), model.Specs(), /*forced=*/true));
-    return Must(Decoder::Create(std::move(model), std::move(backend)));
+    return MakeDecoder(Must(BuildModel(wan::SyntheticWan21(4))),
+                       CpuSetWith({.after_run = after_run}));
   }
 
   static Scheduler::View WaitFor(const Handle& handle, bool (*done)(const Scheduler::View&)) {
@@ -203,10 +198,10 @@ TEST_F(SchedulerTest, AParkedSessionResetsAndDrains) {
 }
 
 TEST(SessionQueueTest, ARebuildIsAFewTasksOfAStepAtMost) {
-  const std::vector<double> work = ReplayWork(Must(BuildModel(SyntheticWan21(8))));
-  SessionQueue session({100, 138}, work);
+  const auto decoder = MakeDecoder(wan::SyntheticWan21(8));
+  SessionQueue session(decoder->schedule(), {.first_latent = 100, .first_wanted_latent = 138});
   session.Opened();
-  session.PushChunk(100, std::vector<PackedLatent>(39), absl::Now());
+  session.PushChunk(100, std::vector<PackedLatent>(39, "latent"), absl::Now());
   int tasks = 0;
   int latents = 0;
   // No output is taken: a rebuild does not wait for the client.

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/log/check.h"
-#include "decoder/runtime/decoder.h"
 
 namespace vaestream {
 namespace {
@@ -20,6 +19,16 @@ constexpr size_t kUntakenOutputs = 64;
 constexpr double kLeastWork = 0.01;
 
 }  // namespace
+
+SessionQueue::SessionQueue(const Schedule& schedule, const SessionOptions& options)
+    : schedule_(schedule), position_{.next = options.first_latent} {
+  // A clip that is wanted whole has nothing to rebuild, even if its first steps give no frames.
+  if (options.first_wanted_latent > 0) {
+    position_.first_wanted_frame = schedule.clock().FirstFrameOf(options.first_wanted_latent);
+    position_.first_wanted = schedule.clock().StepOf(position_.first_wanted_frame);
+  }
+  pushed_ = {options.first_latent, options.first_wanted_latent, position_.first_wanted};
+}
 
 void SessionQueue::Opened() {
   if (state_ != State::kOpening) return;
@@ -42,14 +51,14 @@ bool SessionQueue::WantsInput() const {
   // Latents that only rebuild state go several to a task, so more of them may wait.
   return state_ != State::kOpening && !input_closed_ && completed_ < kUntakenOutputs &&
          entries_.size() - started_ <
-             kQueuedLatents + std::clamp<int64_t>(unwanted(), 0, history());
+             kQueuedLatents + std::clamp<int64_t>(unwanted(), 0, replay_depth());
 }
 
 void SessionQueue::PushChunk(int64_t first_latent, std::vector<PackedLatent> latents,
                              absl::Time now) {
   if (input_closed_ || latents.empty()) return;
   const int count = static_cast<int>(latents.size());
-  const int64_t silent = std::max<int64_t>(0, first_played_ - first_latent);
+  const int64_t silent = std::max<int64_t>(0, pushed_.first_wanted_step - first_latent);
   for (int i = 0; i < count; ++i) {
     entries_.push_back({.latent = std::make_shared<PackedLatent>(std::move(latents[i])),
                         .arrived = now,
@@ -57,12 +66,27 @@ void SessionQueue::PushChunk(int64_t first_latent, std::vector<PackedLatent> lat
                         .begins_chunk = i == 0});
   }
   entries_.back().output.receipt = {first_latent, count};
+  pushed_.length = first_latent + count;
+}
+
+void SessionQueue::PushFlush(absl::Time now) {
+  if (pushed_.length <= pushed_.first_wanted_latent) return;
+  const int steps = schedule_.clock().FlushSteps(pushed_.length);
+  for (int i = 0; i < steps; ++i) {
+    entries_.push_back({.latent = std::make_shared<PackedLatent>(), .arrived = now, .position = i});
+  }
 }
 
 void SessionQueue::PushReset(absl::Time now) {
   if (input_closed_) return;
+  PushFlush(now);
   entries_.push_back({.arrived = now, .output = {.reset = true}});
-  first_played_ = 0;
+  pushed_ = {};
+}
+
+void SessionQueue::FinishInput(absl::Time now) {
+  if (!input_closed_) PushFlush(now);
+  CloseInput(absl::OkStatus());
 }
 
 void SessionQueue::CloseInput(absl::Status status) {
@@ -73,16 +97,17 @@ void SessionQueue::CloseInput(absl::Status status) {
 
 bool SessionQueue::CanStart() const {
   return state_ == State::kDecoding && started_ < entries_.size() &&
-         buffers_held_ < Decoder::kStepsInFlight;
+         buffers_held_ < DecodeState::kStepsInFlight;
 }
 
 SessionQueue::Preview SessionQueue::Next() const {
   const Entry& first = entries_[started_];
   Preview next = {.arrived = first.arrived, .position = first.position};
   if (first.output.reset) return next;
-  next.rebuilding = replayed_last_ && unwanted() <= history();
+  next.rebuilding = replayed_last_ && unwanted() <= replay_depth();
   if (unwanted() <= 0) {
-    next.kind = position_.next == 0 ? Kind::kFirst : Kind::kStep;
+    const bool whole = position_.next > schedule_.lookahead() && !first.latent->empty();
+    next.kind = whole ? Kind::kStep : Kind::kPartial;
     next.latents = 1;
     next.steps = 1;
     return next;
@@ -91,7 +116,8 @@ SessionQueue::Preview SessionQueue::Next() const {
   for (size_t i = started_; i < entries_.size() && !entries_[i].output.reset; ++i) {
     const int64_t distance = unwanted() - next.latents;
     if (distance == 0 || next.latents == StepBuffers::kMostLatents) break;
-    const double work = std::max(distance > history() ? 0 : replay_work_[distance], kLeastWork);
+    const double work =
+        std::max(distance > replay_depth() ? 0 : schedule_.replay_work()[distance], kLeastWork);
     // A longer task would hold up real-time sessions for more than a step does.
     if (next.latents > 0 && next.steps + work > 1) break;
     ++next.latents;
@@ -102,7 +128,7 @@ SessionQueue::Preview SessionQueue::Next() const {
 
 SessionQueue::Task SessionQueue::Start(absl::Time now) {
   const Preview next = Next();
-  next_buffers_ = (next_buffers_ + 1) % Decoder::kStepsInFlight;
+  next_buffers_ = (next_buffers_ + 1) % DecodeState::kStepsInFlight;
   ++buffers_held_;
   Task task = {.kind = next.kind, .buffers = next_buffers_};
   replayed_last_ = next.kind == Kind::kReplay;
@@ -117,7 +143,7 @@ SessionQueue::Task SessionQueue::Start(absl::Time now) {
     entry.queued = now - entry.arrived;
     task.latents.push_back(entry.latent);
     tail_.push_back(std::move(entry.latent));
-    if (std::ssize(tail_) > history()) tail_.pop_front();
+    if (std::ssize(tail_) > replay_depth()) tail_.pop_front();
     ++position_.next;
   }
   // The sets of transfer buffers are handed out in rotation, so they must be released in the same
@@ -167,7 +193,10 @@ SessionQueue::Position SessionQueue::Wake() {
   CHECK(WantsWake());
   state_ = State::kDecoding;
   // If a Reset comes next, the old clip's state would be discarded at once, so it is not rebuilt.
-  if (entries_.front().output.reset) tail_.clear();
+  if (entries_.front().output.reset) {
+    tail_.clear();
+    position_ = {};
+  }
   position_.first_wanted = std::max(position_.first_wanted, position_.next);
   position_.next -= std::ssize(tail_);
   for (auto& latent : std::views::reverse(tail_)) {

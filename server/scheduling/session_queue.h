@@ -21,6 +21,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "decoder/runtime/decoder.h"
 #include "decoder/runtime/latents.h"
 #include "decoder/runtime/step_buffers.h"
 
@@ -33,7 +34,7 @@ struct ChunkReceipt {
   double decode_ms = 0;
 };
 
-// What one latent, or one reset, gives the client.
+// What one step, or one reset, gives the client.
 struct Output {
   StepResult step;
   std::optional<ChunkReceipt> receipt;  // On a chunk's last latent.
@@ -44,16 +45,17 @@ class SessionQueue {
  public:
   enum class State : uint8_t { kOpening, kDecoding, kParked, kEnded };
 
-  // Where the decoder stands in the clip; see SessionOptions.
+  // Where the decoder stands in the clip, in steps. Those before `first_wanted` only rebuild state.
   struct Position {
     int64_t next = 0;
     int64_t first_wanted = 0;
+    int64_t first_wanted_frame = 0;  // As the client opened the clip. It may lie within a step.
   };
 
   enum class Kind : uint8_t {
     kReset,
-    kReplay,  // Latents that only rebuild state, about one step's work at most.
-    kFirst,   // A clip's first latent, which is cheaper than the rest.
+    kReplay,   // Latents that only rebuild state, about one step's work at most.
+    kPartial,  // A step at the start or the end of a clip, which is cheaper than the rest.
     kStep,
   };
 
@@ -73,11 +75,11 @@ class SessionQueue {
     int buffers = 0;
   };
 
-  // `replay_work` is the decoder's, and must outlive the session.
-  SessionQueue(Position start, std::span<const double> replay_work)
-      : replay_work_(replay_work), position_(start), first_played_(start.first_wanted) {}
+  // `schedule` must outlive the session.
+  SessionQueue(const Schedule& schedule, const SessionOptions& options);
 
   State state() const { return state_; }
+  Position position() const { return position_; }
   // How the session ended, or will end once its output is taken.
   const absl::Status& status() const { return status_; }
 
@@ -89,7 +91,10 @@ class SessionQueue {
   bool WantsInput() const;
   bool input_closed() const { return input_closed_; }
   void PushChunk(int64_t first_latent, std::vector<PackedLatent> latents, absl::Time now);
+  // These two end the clip, and so first queue the steps that flush its last frames.
   void PushReset(absl::Time now);
+  void FinishInput(absl::Time now);
+  // Ends the input but not the clip, so frames that lag are never made.
   void CloseInput(absl::Status status);
 
   // Decoding. Tasks complete in the order in which they start.
@@ -113,7 +118,7 @@ class SessionQueue {
 
  private:
   struct Entry {
-    std::shared_ptr<const PackedLatent> latent;
+    std::shared_ptr<const PackedLatent> latent;  // Empty for a step of the flush.
     absl::Time arrived;
     int position = 0;
     bool begins_chunk = false;
@@ -122,11 +127,13 @@ class SessionQueue {
     Output output;
   };
 
-  int64_t history() const { return std::ssize(replay_work_) - 1; }
+  // The most steps that a rebuild needs.
+  int64_t replay_depth() const { return std::ssize(schedule_.replay_work()) - 1; }
   int64_t unwanted() const { return position_.first_wanted - position_.next; }
+  void PushFlush(absl::Time now);
   void EndIfFinished();
 
-  const std::span<const double> replay_work_;
+  const Schedule& schedule_;
   State state_ = State::kOpening;
   absl::Status status_;
   bool input_closed_ = false;
@@ -138,10 +145,15 @@ class SessionQueue {
   std::deque<int> running_;  // How many entries each task on the device has.
   int buffers_held_ = 0;
   int next_buffers_ = 0;
-  Position position_;     // Of the first queued entry.
-  int64_t first_played_;  // The first wanted latent of the clip that is being pushed.
+  Position position_;  // Of the first queued entry.
+  // Of the clip that is being pushed: its latents so far, and its first wanted latent and step.
+  struct Pushed {
+    int64_t length = 0;
+    int64_t first_wanted_latent = 0;
+    int64_t first_wanted_step = 0;
+  } pushed_;
   bool replayed_last_ = false;
-  std::deque<std::shared_ptr<const PackedLatent>> tail_;  // The last latents that started.
+  std::deque<std::shared_ptr<const PackedLatent>> tail_;  // Of the last steps that started.
   ChunkReceipt totals_;                                   // Of the chunk that is completing.
 };
 

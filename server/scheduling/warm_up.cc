@@ -31,14 +31,16 @@ absl::Status Time(Decoder& decoder, Workload workload, StepCosts& costs) {
                                 .normalized = true,
                                 .data = {reinterpret_cast<const char*>(values.data()),
                                          values.size() * sizeof(float)}}));
+  // Until frames come, a step leaves the later layers out.
+  const int lag = decoder.schedule().lookahead();
   absl::Duration timed;
-  for (int step = 0; step < kMostSteps && timed < kLongestTiming; ++step) {
+  for (int step = 0; step < lag + kMostSteps && timed < kLongestTiming; ++step) {
     const absl::Time start = absl::Now();
     RETURN_IF_ERROR(decoder.Run({{{session.get(), packed.front()}}}));
     const absl::StatusOr<StepResult> result = session->buffers(0).Wait();
     // Noise may overflow where real latents do not; the step has still run.
     if (!result.ok() && !absl::IsOutOfRange(result.status())) return result.status();
-    if (step < kUntimedSteps) continue;
+    if (step < lag + kUntimedSteps) continue;
     const absl::Time now = absl::Now();
     const absl::Duration time = result.ok() ? absl::Milliseconds(result->device_ms) : now - start;
     costs.Observe(workload, time, now);
@@ -66,7 +68,7 @@ absl::StatusOr<StepCosts> WarmUp(std::span<Decoder* const> decoders,
       RETURN_IF_ERROR(time(frame)).SetPrepend() << "cannot warm up: ";
     }
     if (!frames.empty()) continue;
-    const bool on_gpu = decoder.backend().name() != Name(SetId::kCpu);
+    const bool on_gpu = decoder.backend().name() != kCpuSet;
     absl::Status status = time(on_gpu ? kUsualFrame : Extent{1, 1});
     if (on_gpu && absl::IsResourceExhausted(status)) status = time({1, 1});
     RETURN_IF_ERROR(status).SetPrepend() << "cannot warm up: ";

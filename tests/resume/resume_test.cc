@@ -45,11 +45,10 @@ class ResumeTest : public TargetTest {
   };
 
   std::unique_ptr<Process> StartServer() const {
-    return std::make_unique<Process>(
-        std::vector<std::string>{"serve", "--listen", "127.0.0.1:0", "--model",
-                                 on_gpu() ? "synthetic:wan2.1" : "tests/demo/model", "--operators",
-                                 std::string(Name(GetParam().set)), "--precision",
-                                 std::string(GetParam().precision_flag())});
+    return std::make_unique<Process>(std::vector<std::string>{
+        "serve", "--listen", "127.0.0.1:0", "--model",
+        on_gpu() ? "synthetic:wan2.1" : "tests/demo/model", "--operators", GetParam().set,
+        "--precision", std::string(Name(GetParam().precision))});
   }
 
   std::string_view Latents(int first, int count) const {
@@ -223,9 +222,9 @@ TEST_P(ResumeTest, SeekingAndCuttingChangeNoByte) {
 }
 
 // Each target costs several servers, so on a GPU these are the two tiers of the best set.
-VAESTREAM_ON_TARGETS(Cpu, ResumeTest, {Target{SetId::kCpu, DType::kFp32}});
-VAESTREAM_ON_TARGETS(Gpu, ResumeTest, {Target{SetId::kSm90, DType::kFp16}});
-VAESTREAM_ON_HOPPER_INT8(ResumeTest);
+VAESTREAM_ON_TARGETS(Cpu, ResumeTest, {CpuTarget()});
+VAESTREAM_ON_TARGETS(Gpu, ResumeTest, {GpuTargets().front()});
+VAESTREAM_ON_GPU_INT8(ResumeTest);
 
 }  // namespace
 }  // namespace vaestream

@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "decoder/families/wan/synthetic.h"
-#include "decoder/runtime/specialize.h"
 #include "formats/mapped_file.h"
 #include "formats/npy.h"
 #include "kernels/selfcheck/seeded.h"
@@ -52,9 +51,8 @@ std::string Clip::Bytes(int first, int count, v1::Layout layout, DType dtype) co
 
 void ServerTest::Serve(Model model) {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kWarning);
-  CHECK_OK(Specialize(model, GetParam().forms(), GetParam().request()));
-  auto backend = Must(Backend::Create(GetParam().request(), model.Specs()));
-  decoder_ = Must(Decoder::Create(std::move(model), std::move(backend)));
+  server_.reset();
+  decoder_ = MakeDecoder(std::move(model), GetParam().Open());
   Restart();
 }
 
@@ -73,7 +71,7 @@ bool ServerTest::Eventually(const std::function<bool()>& holds) {
 }
 
 void ServerTest::ServeSeededModel() {
-  Serve(Must(BuildModel(SyntheticWan21(on_gpu() ? kWan21Width : 4))));
+  Serve(Must(BuildModel(wan::SyntheticWan21(on_gpu() ? wan::kWan21Width : 4))));
 }
 
 std::unique_ptr<client::Session> ServerTest::OpenSession(const v1::Open& open,
@@ -100,23 +98,35 @@ Frames ServerTest::Decode(const Clip& clip, const v1::Open& open,
 }
 
 void ServerTest::ExpectMatches(const Frames& frames, Extent size, const std::string& reference,
-                               int step) {
+                               int step) const {
   const MappedFile file = Must(MappedFile::Open(reference));
   const Array array = Must(ParseNpy(file.bytes()));
   ASSERT_THAT(array.shape, testing::ElementsAre(frames.size(), CeilDiv(size.height, step),
                                                 CeilDiv(size.width, step), 3));
-  const std::vector<float> expected = array.Floats();
+  Frames sampled;
+  for (const std::string& frame : frames) {
+    constexpr size_t kPixelBytes = 3 * sizeof(float);
+    ASSERT_EQ(frame.size(), size.pixels() * kPixelBytes);
+    std::string& sample = sampled.emplace_back();
+    for (int64_t i = 0; i < size.pixels(); ++i) {
+      if (i / size.width % step != 0 || i % size.width % step != 0) continue;
+      sample.append(frame, i * kPixelBytes, kPixelBytes);
+    }
+  }
+  ExpectMatches(sampled, array.Floats());
+}
+
+void ServerTest::ExpectMatches(const Frames& frames, std::span<const float> expected) const {
   const size_t values_in_frame = expected.size() / frames.size();
   auto next = expected.begin();
   double largest_error = 0;
   double worst_psnr = INFINITY;
   for (const std::string& frame : frames) {
     const std::vector<float> actual = Floats(frame);
-    ASSERT_EQ(actual.size(), size.pixels() * 3);
+    ASSERT_EQ(actual.size(), values_in_frame);
     double squares = 0;
-    for (int64_t i = 0; i < std::ssize(actual); ++i) {
-      if (i / 3 / size.width % step != 0 || i / 3 % size.width % step != 0) continue;
-      const double error = actual[i] - *next++;
+    for (const float value : actual) {
+      const double error = value - *next++;
       largest_error = std::max(largest_error, std::abs(error));
       squares += error * error;
     }
@@ -125,12 +135,12 @@ void ServerTest::ExpectMatches(const Frames& frames, Extent size, const std::str
   }
   absl::PrintF("%s: worst frame %.1f dB, largest error %.1e\n", GetParam().name(), worst_psnr,
                largest_error);
-  if (GetParam().int8) {
-    EXPECT_GE(worst_psnr, 40);
-  } else if (GetParam().precision == DType::kFp32) {
-    EXPECT_LE(largest_error, 1e-4);
+  if (GetParam().int8()) {
+    EXPECT_GE(worst_psnr, bounds_.int8);
+  } else if (GetParam().dtype() == DType::kFp32) {
+    EXPECT_LE(largest_error, bounds_.fp32);
   } else {
-    EXPECT_GE(worst_psnr, GetParam().precision == DType::kFp16 ? 60 : 48);
+    EXPECT_GE(worst_psnr, GetParam().dtype() == DType::kFp16 ? bounds_.fp16 : bounds_.bf16);
   }
 }
 

@@ -2,13 +2,14 @@
 #ifndef VAESTREAM_TESTS_TEST_UTIL_HARNESS_H_
 #define VAESTREAM_TESTS_TEST_UTIL_HARNESS_H_
 
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "client/session.h"
-#include "kernels/test_util/targets.h"
+#include "decoder/runtime/test_util.h"
 #include "server/grpc/server.h"
 
 namespace vaestream {
@@ -34,6 +35,15 @@ struct Clip {
                     DType dtype = DType::kFp32) const;
 };
 
+// How close a model's frames must come to their reference: in fp32 the largest error, and otherwise
+// the worst frame's dB. Each test sets them just under what its model achieves.
+struct Bounds {
+  double fp32 = 0;
+  double fp16 = INFINITY;
+  double bf16 = INFINITY;
+  double int8 = INFINITY;
+};
+
 class ServerTest : public TargetTest {
  protected:
   void Serve(Model model);
@@ -48,10 +58,12 @@ class ServerTest : public TargetTest {
   Frames Decode(const Clip& clip, const v1::Open& open, const std::vector<int>& chunks = {}) const;
   Frames Decode(const Clip& clip) const { return Decode(clip, clip.Open()); }
 
-  // Holds each frame to the tolerance of the precision under test. The file at `reference` has
+  // Holds each frame to `bounds_` for the precision under test. The file at `reference` has
   // every `step`th row and column of float32 frames.
-  static void ExpectMatches(const Frames& frames, Extent size, const std::string& reference,
-                            int step = 1);
+  void ExpectMatches(const Frames& frames, Extent size, const std::string& reference,
+                     int step = 1) const;
+  // The same against frames that are end to end in `expected`.
+  void ExpectMatches(const Frames& frames, std::span<const float> expected) const;
 
   Device& device() const { return decoder_->backend().device(); }
 
@@ -59,6 +71,7 @@ class ServerTest : public TargetTest {
   static bool Eventually(const std::function<bool()>& holds);
 
   ServerOptions options_ = {.model_name = "tested", .warm_up = {{16, 16}}};
+  Bounds bounds_;
   std::unique_ptr<Decoder> decoder_;
   std::unique_ptr<Server> server_;
   std::shared_ptr<grpc::Channel> channel_;

@@ -9,9 +9,9 @@ namespace {
 // The workspace is the fp32 scores of one block of queries, then their weights.
 class BoundAttention final : public BoundOperator {
  public:
-  BoundAttention(const Host& host, const OpSpec& spec, OpShape shape)
+  BoundAttention(const Host& host, const Attention& attention, LaunchShape shape)
       : host_(host),
-        spec_(spec),
+        attention_(attention),
         shape_(shape),
         tokens_(static_cast<int>(shape.extent.pixels())),
         pitch_(RoundUp(tokens_, 64)),
@@ -26,11 +26,13 @@ class BoundAttention final : public BoundOperator {
     for (const Job& job : jobs) {
       for (int t = 0; t < shape_.frames; ++t) {
         for (int first = 0; first < tokens_; first += block_) {
-          RETURN_IF_ERROR(RunBlock(static_cast<const std::byte*>(job.input[t]),
-                                   static_cast<std::byte*>(job.raw[t]), first, context.workspace));
+          RETURN_IF_ERROR(RunBlock(static_cast<const std::byte*>(job.inputs[0][t]),
+                                   static_cast<std::byte*>(job.outputs[0][t]), first,
+                                   context.workspace));
         }
       }
-      RETURN_IF_ERROR(context.Mark("attention", Flops(spec_, shape_), 0));
+      RETURN_IF_ERROR(
+          context.Mark("attention", shape_.frames * attention_.Flops(shape_.extent), 0));
     }
     return absl::OkStatus();
   }
@@ -41,7 +43,7 @@ class BoundAttention final : public BoundOperator {
   static constexpr float kWeightTotal = 1 << 14;
 
   absl::Status RunBlock(const std::byte* qkv, std::byte* out, int first, std::byte* workspace) {
-    const int width = spec_.out_channels;
+    const int width = attention_.channels;
     const size_t head_bytes = width * ByteSize(host_.dtype);
     const int rows = std::min(block_, tokens_ - first);
     auto* scores = reinterpret_cast<float*>(workspace);
@@ -57,7 +59,7 @@ class BoundAttention final : public BoundOperator {
                                              .c = scores,
                                              .c_pitch = pitch_,
                                              .c_is_fp32 = true,
-                                             .scale = spec_.attention_scale}));
+                                             .scale = attention_.scale}));
     RETURN_IF_ERROR(
         host_.primitives.Softmax({scores, weights, rows, tokens_, pitch_, kWeightTotal}));
     return host_.primitives.MatMul({.m = rows,
@@ -73,8 +75,8 @@ class BoundAttention final : public BoundOperator {
   }
 
   const Host& host_;
-  const OpSpec& spec_;
-  const OpShape shape_;
+  const Attention attention_;
+  const LaunchShape shape_;
   const int tokens_;
   const int pitch_;
   const int block_;
@@ -83,8 +85,9 @@ class BoundAttention final : public BoundOperator {
 
 }  // namespace
 
-std::unique_ptr<BoundOperator> BindAttention(const Host& host, const OpSpec& spec, OpShape shape) {
-  return std::make_unique<BoundAttention>(host, spec, shape);
+std::unique_ptr<BoundOperator> BindAttention(const Host& host, const Attention& attention,
+                                             LaunchShape shape) {
+  return std::make_unique<BoundAttention>(host, attention, shape);
 }
 
 }  // namespace vaestream::composed

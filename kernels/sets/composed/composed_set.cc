@@ -1,103 +1,87 @@
 #include "kernels/sets/composed/composed_set.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/sets/composed/operators.h"
 
 namespace vaestream {
 namespace {
 
-using composed::Host;
-
-class BoundSpread final : public BoundOperator {
- public:
-  BoundSpread(const Host& host, const OpSpec& spec, OpShape shape)
-      : host_(host), spec_(spec), shape_(shape) {}
-
-  size_t workspace_bytes() const override { return 0; }
-
-  absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
-    SpreadArgs args = {.frames = shape_.frames,
-                       .extent = shape_.extent,
-                       .in_channels = spec_.in_channels,
-                       .out_channels = spec_.out_channels,
-                       .upsample = spec_.upsample,
-                       .time_split = spec_.time_split,
-                       .repeats = spec_.repeats};
-    for (const Job& job : jobs) {
-      std::ranges::copy(job.input, args.in);
-      std::ranges::copy(job.raw, args.out);
-      RETURN_IF_ERROR(host_.primitives.Spread(args));
-    }
-    const OpShape out = OutputShape(spec_, shape_);
-    const size_t bytes = shape_.frames * FrameBytes(shape_.extent, spec_.in_channels, host_.dtype) +
-                         out.frames * FrameBytes(out.extent, spec_.out_channels, host_.dtype);
-    return context.Mark("spread", 0, static_cast<double>(jobs.size() * bytes));
-  }
-
- private:
-  const Host& host_;
-  const OpSpec& spec_;
-  const OpShape shape_;
-};
-
-class WeightlessOperator final : public Operator {
- public:
-  WeightlessOperator(const Host& host, const OpSpec& spec) : Operator(spec), host_(host) {}
-
- private:
-  absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) override {
-    if (spec().kind == OpKind::kAttention) return composed::BindAttention(host_, spec(), shape);
-    return std::make_unique<BoundSpread>(host_, spec(), shape);
-  }
-
-  const Host& host_;
-};
+// Winograd halves the arithmetic, which grows with the width squared, and adds traffic, which grows
+// with the width.
+constexpr int kLeastWinogradWidth = 96;
 
 class ComposedSet final : public OperatorSet {
  public:
-  ComposedSet(std::string name, DType dtype, std::shared_ptr<Device> device,
+  ComposedSet(ComposedOptions options, std::shared_ptr<Device> device,
               std::unique_ptr<Primitives> primitives)
-      : name_(std::move(name)),
+      : options_(std::move(options)),
         device_(std::move(device)),
         primitives_(std::move(primitives)),
-        host_{*device_, dtype, *primitives_} {}
+        host_{*device_, options_.dtype, *primitives_} {}
 
-  std::string_view name() const override { return name_; }
+  std::string_view name() const override { return options_.name; }
   DType dtype() const override { return host_.dtype; }
   Device& device() const override { return *device_; }
 
-  absl::Status CanUse(const OpSpec& spec) const override {
-    RETURN_IF_ERROR(Validate(spec));
-    if (primitives_->Takes(spec.in_form) && primitives_->Takes(spec.out_form)) {
-      return absl::OkStatus();
-    }
-    return absl::UnimplementedError(absl::StrCat(name_, " declines ", Describe(spec),
-                                                 ": it lacks that form in ", Name(dtype())));
+  std::vector<NodeId> Match(const Graph& graph, NodeId first) const override {
+    return MatchLongestChain(*this, graph, first);
+  }
+
+  Form PreferredForm(const Fused& fused, int frames) const override {
+    const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
+    if (!fusion || !fusion->CanReadForms()) return Form::kPlain;
+    const Form form =
+        options_.int8 ? Form::kInt8 : WinogradForm(*fusion, frames, kLeastWinogradWidth);
+    return primitives_->Takes(form) ? form : Form::kPlain;
+  }
+
+  Requirements RequirementsOf(const Fused& fused) const override {
+    if (const auto fusion = ConvFusion::Parse(fused)) return fusion->BasicRequirements();
+    Requirements needs = {.most_frames = kMaxFrames / fused.time_factor()};
+    const std::optional<Epilogue> epilogue = Epilogue::Parse(fused);
+    if (epilogue && epilogue->residual && epilogue->raw) needs.in_place_input = 1;
+    return needs;
+  }
+
+  // The library picks its own algorithm for each size, and has no list to give.
+  std::vector<std::string> Kernels(const Fused& /*fused*/, int /*frames*/) const override {
+    return {"composed"};
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(const OpSpec& spec,
-                                                         const OpWeights& weights) override {
-    if (spec.kind == OpKind::kConv) return composed::MakeConv(host_, spec, weights);
-    return std::make_unique<WeightlessOperator>(host_, spec);
+  std::string WhyDeclined(const Fused& fused) const override {
+    bool plain = true;
+    for (const Fused::Part& part : fused.parts) {
+      if (!primitives_->Takes(part.form))
+        return absl::StrCat("it lacks that form in ", Name(dtype()));
+      plain = plain && part.form == Form::kPlain;
+    }
+    if (ConvFusion::Parse(fused) || Epilogue::Parse(fused)) return "";
+    return fused.parts.size() == 2 && plain ? "" : "it has no such fusion";
   }
 
-  const std::string name_;
+  absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(
+      const Fused& fused, std::span<const Weights> weights) override {
+    const FusionWeights gathered = FusionWeights::Of(fused, weights);
+    if (const auto fusion = ConvFusion::Parse(fused))
+      return composed::MakeConv(host_, *fusion, gathered);
+    return composed::MakeStandalone(host_, fused, gathered);
+  }
+
+  const ComposedOptions options_;
   const std::shared_ptr<Device> device_;
   const std::unique_ptr<Primitives> primitives_;
-  const Host host_;
+  const composed::Host host_;
 };
 
 }  // namespace
 
-std::unique_ptr<OperatorSet> MakeComposedSet(std::string name, DType dtype,
+std::unique_ptr<OperatorSet> MakeComposedSet(ComposedOptions options,
                                              std::shared_ptr<Device> device,
                                              std::unique_ptr<Primitives> primitives) {
-  return std::make_unique<ComposedSet>(std::move(name), dtype, std::move(device),
+  return std::make_unique<ComposedSet>(std::move(options), std::move(device),
                                        std::move(primitives));
 }
 

@@ -1,8 +1,9 @@
-// The operators of a composed set that take more than one primitive.
+// The operators of a composed set.
 #ifndef VAESTREAM_KERNELS_SETS_COMPOSED_OPERATORS_H_
 #define VAESTREAM_KERNELS_SETS_COMPOSED_OPERATORS_H_
 
 #include <memory>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "kernels/sets/composed/primitives.h"
@@ -16,10 +17,15 @@ struct Host {
   Primitives& primitives;
 };
 
-absl::StatusOr<std::unique_ptr<Operator>> MakeConv(const Host& host, const OpSpec& spec,
-                                                   const OpWeights& weights);
+absl::StatusOr<std::unique_ptr<Operator>> MakeConv(const Host& host, const ConvFusion& fusion,
+                                                   const FusionWeights& weights);
 
-std::unique_ptr<BoundOperator> BindAttention(const Host& host, const OpSpec& spec, OpShape shape);
+// For an Epilogue, or for one operator that is no convolution.
+absl::StatusOr<std::unique_ptr<Operator>> MakeStandalone(const Host& host, const Fused& fused,
+                                                         const FusionWeights& weights);
+
+std::unique_ptr<BoundOperator> BindAttention(const Host& host, const Attention& attention,
+                                             LaunchShape shape);
 
 }  // namespace vaestream::composed
 

@@ -2,18 +2,36 @@
 #ifndef VAESTREAM_KERNELS_SETS_COMPOSED_PRIMITIVES_H_
 #define VAESTREAM_KERNELS_SETS_COMPOSED_PRIMITIVES_H_
 
+#include <compare>
 #include <memory>
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "kernels/sets/epilogue_pass.h"
 #include "kernels/sets/operator.h"
 #include "kernels/sets/primitive_args.h"
 
 namespace vaestream {
 
-// A library convolution of contiguous frames, history included, with no bias.
+// A library convolution of contiguous frames, with no bias and no padding in time.
 class DenseConv {
  public:
+  struct Spec {
+    int in_channels = 0;
+    int out_channels = 0;
+    int time_taps = 1;
+    int space_taps = 1;
+    int zeros = 0;  // Pixels of padding on each side.
+
+    // The input that gives `output`.
+    LaunchShape InputShape(LaunchShape output) const {
+      const int margin = space_taps - 1 - 2 * zeros;
+      return {output.frames + time_taps - 1,
+              {output.extent.height + margin, output.extent.width + margin}};
+    }
+    auto operator<=>(const Spec&) const = default;
+  };
+
   class Plan {
    public:
     virtual ~Plan() = default;
@@ -22,23 +40,19 @@ class DenseConv {
   };
 
   virtual ~DenseConv() = default;
-  // `shape` is that of the output, before any time split.
-  virtual absl::StatusOr<std::unique_ptr<Plan>> MakePlan(OpShape shape) = 0;
+  // `shape` is that of the output.
+  virtual absl::StatusOr<std::unique_ptr<Plan>> MakePlan(LaunchShape shape) = 0;
 };
 
-class Primitives {
+class Primitives : public EpilogueKernels {
  public:
-  virtual ~Primitives() = default;
-
   virtual bool Takes(Form form) const = 0;
 
-  // Uses the taps and channels of `spec`.
-  virtual absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
+  virtual absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                               std::span<const float> filter) = 0;
   virtual absl::Status Gather(const GatherArgs& args) = 0;
-  virtual absl::Status Spread(const SpreadArgs& args) = 0;
-  virtual absl::Status Epilogue(const EpilogueArgs& args) = 0;
-  virtual absl::Status Mix(const MixArgs& args) = 0;
+  virtual absl::Status Shuffle(const ShuffleArgs& args) = 0;
+  virtual absl::Status Silu(const SiluArgs& args) = 0;
   virtual absl::Status ToPixels(const PixelArgs& args) = 0;
   virtual absl::Status MatMul(const MatMulArgs& args) = 0;
   virtual absl::Status Softmax(const SoftmaxArgs& args) = 0;

@@ -6,12 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/sets/composed/composed_set.h"
-#include "kernels/sets/cpu/cpu_device.h"
 #include "kernels/sets/cpu/dnnl_conv.h"
 #include "kernels/sets/cpu/epilogue.h"
 #include "oneapi/dnnl/dnnl.h"
 
-namespace vaestream {
+namespace vaestream::cpu {
 namespace {
 
 // Below this many elements, waking the other cores costs more than it saves.
@@ -30,13 +29,16 @@ class CpuPrimitives final : public Primitives {
  public:
   bool Takes(Form /*form*/) const override { return true; }
 
-  absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
+  absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                       std::span<const float> filter) override {
     return MakeDnnlConv(spec, filter);
   }
 
   absl::Status Gather(const GatherArgs& args) override {
-    const Extent out = args.extent.Scaled(args.factor);
+    const Extent inner = args.extent.Scaled(args.factor);
+    const Extent out = {inner.height + 2 * args.margin, inner.width + 2 * args.margin};
+    const Window margin = {.halo = args.margin,
+                           .space = args.reflects ? Padding::kReflect : Padding::kRepeat};
     const int64_t row_bytes = int64_t{out.width} * args.pixel_bytes;
     const int rows = args.frames * out.height;
 #pragma omp parallel for if (rows * row_bytes > kWorthThreads * sizeof(float))
@@ -53,23 +55,34 @@ class CpuPrimitives final : public Primitives {
                     reinterpret_cast<float*>(to));
         continue;
       }
-      from += row % out.height / args.factor * (row_bytes / args.factor);
-      if (args.factor == 1) {
+      const int64_t y = *margin.SourcePixel(row % out.height, 0, inner.height) / args.factor;
+      from += y * args.extent.width * args.pixel_bytes;
+      if (out == args.extent) {
         std::memcpy(to, from, row_bytes);
         continue;
       }
       for (int64_t x = 0; x < out.width; ++x) {
-        std::memcpy(to + x * args.pixel_bytes, from + x / args.factor * args.pixel_bytes,
-                    args.pixel_bytes);
+        const int64_t source = *margin.SourcePixel(x, 0, inner.width) / args.factor;
+        std::memcpy(to + x * args.pixel_bytes, from + source * args.pixel_bytes, args.pixel_bytes);
       }
     }
     return absl::OkStatus();
   }
 
-  absl::Status Spread(const SpreadArgs& args) override {
-    const Extent out = args.extent.Scaled(args.upsample);
-    const int phases = args.time_split * args.upsample * args.upsample;
-    const int rows = args.frames * args.time_split * out.height;
+  absl::Status Silu(const SiluArgs& args) override {
+#pragma omp parallel for collapse(2) if (args.frames * args.values > kWorthThreads)
+    for (int t = 0; t < args.frames; ++t) {
+      for (int64_t i = 0; i < args.values; ++i) {
+        const float value = static_cast<const float*>(args.in[t])[i];
+        static_cast<float*>(args.out[t])[i] = value / (1 + std::exp(-value));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Shuffle(const ShuffleArgs& args) override {
+    const Extent out = args.extent.Scaled(args.space);
+    const int rows = args.frames * args.time * out.height;
 #pragma omp parallel for if (int64_t{rows} * out.width * args.out_channels > kWorthThreads)
     for (int row = 0; row < rows; ++row) {
       const int t = row / out.height;
@@ -77,13 +90,13 @@ class CpuPrimitives final : public Primitives {
       float* to = static_cast<float*>(args.out[t]) + y * out.width * args.out_channels;
       for (int x = 0; x < out.width; ++x) {
         const float* from =
-            static_cast<const float*>(args.in[t / args.time_split]) +
-            (y / args.upsample * args.extent.width + x / args.upsample) * args.in_channels;
+            static_cast<const float*>(args.in[t / args.time]) +
+            (y / args.space * args.extent.width + x / args.space) * args.in_channels;
         const int64_t phase =
-            (int64_t{t % args.time_split} * args.upsample + y % args.upsample) * args.upsample +
-            x % args.upsample;
+            (int64_t{t % args.time} * args.space + y % args.space) * args.space + x % args.space;
         for (int64_t c = 0; c < args.out_channels; ++c) {
-          const int64_t source = (c * phases + phase) / args.repeats;
+          const int64_t source =
+              (c * args.channel_stride + phase * args.phase_stride) / args.repeats;
           *to++ = source < args.in_channels ? from[source] : 0;
         }
       }
@@ -91,7 +104,7 @@ class CpuPrimitives final : public Primitives {
     return absl::OkStatus();
   }
 
-  absl::Status Epilogue(const EpilogueArgs& args) override {
+  absl::Status Finish(const EpilogueArgs& args) override {
 #pragma omp parallel for collapse(2) if (args.frames * args.pixels * args.channels > kWorthThreads)
     for (int t = 0; t < args.frames; ++t) {
       for (int64_t pixel = 0; pixel < args.pixels; ++pixel) FinishPixel(args, args.frame[t], pixel);
@@ -101,8 +114,8 @@ class CpuPrimitives final : public Primitives {
 
   absl::Status Mix(const MixArgs& args) override {
 #pragma omp parallel for collapse(2) if (args.frames * args.pixels * args.channels > kWorthThreads)
-    for (int i = 0; i < args.tiles; ++i) {
-      for (int64_t pixel = 0; pixel < args.pixels; ++pixel) MixPixel(args, args.tile[i], pixel);
+    for (int i = 0; i < args.jobs; ++i) {
+      for (int64_t pixel = 0; pixel < args.pixels; ++pixel) MixPixel(args, args.job[i], pixel);
     }
     return absl::OkStatus();
   }
@@ -155,8 +168,10 @@ class CpuPrimitives final : public Primitives {
 
 }  // namespace
 
-std::unique_ptr<OperatorSet> OpenCpuSet() {
-  return MakeComposedSet("cpu", DType::kFp32, OpenCpuDevice(), std::make_unique<CpuPrimitives>());
+absl::StatusOr<std::unique_ptr<OperatorSet>> OpenSet(const std::shared_ptr<Device>& device,
+                                                     Precision precision) {
+  return MakeComposedSet({"cpu", DType::kFp32, precision == Precision::kInt8}, device,
+                         std::make_unique<CpuPrimitives>());
 }
 
-}  // namespace vaestream
+}  // namespace vaestream::cpu

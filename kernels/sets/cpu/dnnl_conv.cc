@@ -57,15 +57,17 @@ class DnnlPlan final : public DenseConv::Plan {
 
 class DnnlConv final : public DenseConv {
  public:
-  DnnlConv(const OpSpec& spec, std::span<const float> filter)
+  DnnlConv(const DenseConv::Spec& spec, std::span<const float> filter)
       : spec_(spec), filter_(filter.begin(), filter.end()) {}
 
-  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(OpShape shape) override try {
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(LaunchShape shape) override try {
     const auto [height, width] = shape.extent;
-    const memory::desc in({1, spec_.in_channels, spec_.history() + shape.frames, height, width},
+    const auto [in_frames, in_extent] = spec_.InputShape(shape);
+    const memory::desc in({1, spec_.in_channels, in_frames, in_extent.height, in_extent.width},
                           kFloat, Tag::ndhwc);
-    const memory::desc out({1, spec_.filters(), shape.frames, height, width}, kFloat, Tag::ndhwc);
-    const memory::dims padding = {0, spec_.space_taps / 2, spec_.space_taps / 2};
+    const memory::desc out({1, spec_.out_channels, shape.frames, height, width}, kFloat,
+                           Tag::ndhwc);
+    const memory::dims padding = {0, spec_.zeros, spec_.zeros};
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
@@ -80,10 +82,10 @@ class DnnlConv final : public DenseConv {
 
  private:
   memory::desc FilterLayout(Tag tag) const {
-    return {
-        {spec_.filters(), spec_.in_channels, spec_.time_taps, spec_.space_taps, spec_.space_taps},
-        kFloat,
-        tag};
+    return {{spec_.out_channels, spec_.in_channels, spec_.time_taps, spec_.space_taps,
+             spec_.space_taps},
+            kFloat,
+            tag};
   }
 
   // oneDNN may want another layout for another frame size, but there are only a few.
@@ -99,7 +101,7 @@ class DnnlConv final : public DenseConv {
     return packed_.emplace_back(std::move(packed));
   }
 
-  const OpSpec spec_;
+  const DenseConv::Spec spec_;
   std::vector<float> filter_;
   const dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   std::vector<memory> packed_;
@@ -107,7 +109,8 @@ class DnnlConv final : public DenseConv {
 
 }  // namespace
 
-std::unique_ptr<DenseConv> MakeDnnlConv(const OpSpec& spec, std::span<const float> filter) {
+std::unique_ptr<DenseConv> MakeDnnlConv(const DenseConv::Spec& spec,
+                                        std::span<const float> filter) {
   return std::make_unique<DnnlConv>(spec, filter);
 }
 

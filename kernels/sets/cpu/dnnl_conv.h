@@ -9,7 +9,7 @@
 namespace vaestream {
 
 // oneDNN's direct convolution in fp32.
-std::unique_ptr<DenseConv> MakeDnnlConv(const OpSpec& spec, std::span<const float> filter);
+std::unique_ptr<DenseConv> MakeDnnlConv(const DenseConv::Spec& spec, std::span<const float> filter);
 
 }  // namespace vaestream
 

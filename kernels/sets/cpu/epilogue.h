@@ -10,7 +10,7 @@ namespace vaestream {
 
 void FinishPixel(const EpilogueArgs& args, const EpilogueArgs::Frame& frame, int64_t pixel);
 
-void MixPixel(const MixArgs& args, const MixArgs::Tile& tile, int64_t pixel);
+void MixPixel(const MixArgs& args, const MixArgs::Pages& pages, int64_t pixel);
 
 }  // namespace vaestream
 

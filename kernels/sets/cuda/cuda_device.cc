@@ -48,6 +48,18 @@ absl::Status ToStatus(cudaError_t error, std::string_view what) {
           absl::StrCat("CUDA failed while ", what, ": ", cudaGetErrorString(error))};
 }
 
+absl::StatusOr<cudaDeviceProp> FindGpu() {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return absl::NotFoundError("no NVIDIA driver is installed");
+  }
+  cudaDeviceProp properties{};
+  if (const cudaError_t error = cudaGetDeviceProperties(&properties, 0); error != cudaSuccess) {
+    return absl::NotFoundError(absl::StrCat("no GPU can be used: ", cudaGetErrorString(error)));
+  }
+  return properties;
+}
+
 absl::StatusOr<std::shared_ptr<CudaDevice>> CudaDevice::Open() {
   std::shared_ptr<CudaDevice> device(new CudaDevice);
   const auto check = [](cudaError_t error) { return ToStatus(error, "opening the GPU"); };

@@ -17,7 +17,10 @@ namespace vaestream::cuda {
 // RESOURCE_EXHAUSTED for a failed allocation, and INTERNAL for any other error.
 absl::Status ToStatus(cudaError_t error, std::string_view what);
 
-// The first visible GPU. Buffers come from a stream-ordered pool, which packs them tightly and
+// The first visible GPU, or NOT_FOUND with the reason why none can be used.
+absl::StatusOr<cudaDeviceProp> FindGpu();
+
+// That GPU. Buffers come from a stream-ordered pool, which packs them tightly and
 // frees them without stopping the device. The pool keeps what is freed for the next session.
 class CudaDevice final : public Device {
  public:

@@ -28,27 +28,32 @@ class CudaPrimitives final : public Primitives {
                  CublasHandle cublas)
       : stream_(stream), dtype_(dtype), convs_(std::move(convs)), cublas_(std::move(cublas)) {}
 
-  // bf16 has no precision to spare for Winograd's rounding.
+  // bf16 has no precision to spare for Winograd's rounding, and fp32 here is for reference.
   bool Takes(Form form) const override {
     return form == Form::kPlain || (TileFrames(form) > 0 && dtype_ == DType::kFp16);
   }
 
-  absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const OpSpec& spec,
+  absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                       std::span<const float> filter) override {
     return convs_->Make(spec, filter);
   }
 
   absl::Status Gather(const GatherArgs& args) override {
-    return ToStatus(args.factor == 1 ? LaunchCatPad(args, stream_) : LaunchUpsample(args, stream_),
-                    "gathering frames");
+    auto launch = args.factor == 1 ? LaunchCatPad : LaunchUpsample;
+    if (args.margin > 0) launch = LaunchWithMargin;
+    return ToStatus(launch(args, stream_), "gathering frames");
   }
 
-  absl::Status Epilogue(const EpilogueArgs& args) override {
+  absl::Status Finish(const EpilogueArgs& args) override {
     return ToStatus(LaunchNormSilu(args, dtype_, stream_), "launching the norm");
   }
 
-  absl::Status Spread(const SpreadArgs& args) override {
-    return ToStatus(LaunchSpread(args, dtype_, stream_), "spreading frames");
+  absl::Status Shuffle(const ShuffleArgs& args) override {
+    return ToStatus(LaunchShuffle(args, dtype_, stream_), "shuffling frames");
+  }
+
+  absl::Status Silu(const SiluArgs& args) override {
+    return ToStatus(LaunchSilu(args, dtype_, stream_), "launching SiLU");
   }
 
   absl::Status Mix(const MixArgs& args) override {
@@ -85,14 +90,16 @@ class CudaPrimitives final : public Primitives {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<OperatorSet>> OpenCudaSet(const std::shared_ptr<CudaDevice>& device,
-                                                         DType dtype) {
+absl::StatusOr<std::unique_ptr<OperatorSet>> OpenSet(const std::shared_ptr<Device>& device,
+                                                     Precision precision) {
+  auto& gpu = static_cast<CudaDevice&>(*device);
+  const DType dtype = GpuDType(precision);
   RETURN_IF_ERROR(LoadLibraries());
-  ASSIGN_OR_RETURN(auto convs, CudnnConvs::Create(*device, dtype));
-  ASSIGN_OR_RETURN(CublasHandle cublas, OpenCublas(device->stream()));
-  return MakeComposedSet("cuda", dtype, device,
-                         std::make_unique<CudaPrimitives>(device->stream(), dtype, std::move(convs),
-                                                          std::move(cublas)));
+  ASSIGN_OR_RETURN(auto convs, CudnnConvs::Create(gpu, dtype));
+  ASSIGN_OR_RETURN(CublasHandle cublas, OpenCublas(gpu.stream()));
+  return MakeComposedSet(
+      {"cuda", dtype}, device,
+      std::make_unique<CudaPrimitives>(gpu.stream(), dtype, std::move(convs), std::move(cublas)));
 }
 
 }  // namespace vaestream::cuda

@@ -4,15 +4,15 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "kernels/sets/cuda/cuda_device.h"
 #include "kernels/sets/operator.h"
+#include "kernels/sets/precision.h"
 
 namespace vaestream::cuda {
 
-// The `cuda` set, for compute capability 8.0 and later: cuDNN's convolutions and cuBLAS's matrix
-// products between the kernels of launch.h.
-absl::StatusOr<std::unique_ptr<OperatorSet>> OpenCudaSet(const std::shared_ptr<CudaDevice>& device,
-                                                         DType dtype);
+// The `cuda` set: cuDNN's convolutions and cuBLAS's matrix products between the kernels of
+// launch.h. `device` is a CudaDevice.
+absl::StatusOr<std::unique_ptr<OperatorSet>> OpenSet(const std::shared_ptr<Device>& device,
+                                                     Precision precision);
 
 }  // namespace vaestream::cuda
 

@@ -31,19 +31,21 @@ Descriptor Tensor(int64_t id, const std::vector<int64_t>& dims, DType dtype) {
       .Finalize();
 }
 
-Descriptor ConvGraph(cudnnHandle_t handle, const OpSpec& spec, OpShape shape, DType dtype) {
+Descriptor ConvGraph(cudnnHandle_t handle, const DenseConv::Spec& spec, LaunchShape shape,
+                     DType dtype) {
   const int64_t taps = spec.space_taps;
   const auto [height, width] = shape.extent;
+  const auto [in_frames, in_extent] = spec.InputShape(shape);
   // With one tap in time, the frames are a batch of 2D images.
-  std::vector<int64_t> x = {shape.frames, spec.in_channels, height, width};
-  std::vector<int64_t> w = {spec.filters(), spec.in_channels, taps, taps};
-  std::vector<int64_t> y = {shape.frames, spec.filters(), height, width};
-  std::vector<int64_t> padding = {taps / 2, taps / 2};
+  std::vector<int64_t> x = {shape.frames, spec.in_channels, in_extent.height, in_extent.width};
+  std::vector<int64_t> w = {spec.out_channels, spec.in_channels, taps, taps};
+  std::vector<int64_t> y = {shape.frames, spec.out_channels, height, width};
+  std::vector<int64_t> padding = {spec.zeros, spec.zeros};
   if (spec.time_taps > 1) {
-    x = {1, spec.in_channels, shape.frames + spec.history(), height, width};
-    w = {spec.filters(), spec.in_channels, spec.time_taps, taps, taps};
-    y = {1, spec.filters(), shape.frames, height, width};
-    padding = {0, taps / 2, taps / 2};
+    x = {1, spec.in_channels, in_frames, in_extent.height, in_extent.width};
+    w = {spec.out_channels, spec.in_channels, spec.time_taps, taps, taps};
+    y = {1, spec.out_channels, shape.frames, height, width};
+    padding = {0, spec.zeros, spec.zeros};
   }
   const std::vector<int64_t> ones(padding.size(), 1);
   const Descriptor conv =
@@ -118,8 +120,9 @@ class CudnnConvs::Engine {
               std::span(&workspace_bytes_, 1));
   }
 
-  static absl::StatusOr<std::shared_ptr<Engine>> Choose(cudnnHandle_t handle, const OpSpec& spec,
-                                                        OpShape shape, DType dtype) {
+  static absl::StatusOr<std::shared_ptr<Engine>> Choose(cudnnHandle_t handle,
+                                                        const DenseConv::Spec& spec,
+                                                        LaunchShape shape, DType dtype) {
     const Descriptor graph = ConvGraph(handle, spec, shape, dtype);
     RETURN_IF_ERROR(ToStatus(graph.status(), "describing a convolution"));
     // Mode B takes longer to ask, but mode A's choice for 96 channels is 1.7 times as slow.
@@ -133,9 +136,9 @@ class CudnnConvs::Engine {
         if (plan.ok()) return std::make_shared<Engine>(handle, graph, std::move(plan));
       }
     }
-    return absl::UnimplementedError(absl::StrFormat("cuDNN has no exact engine for %s at %dx%d",
-                                                    Describe(spec), shape.extent.width,
-                                                    shape.extent.height));
+    return absl::UnimplementedError(absl::StrFormat(
+        "cuDNN has no exact engine for a convolution of %d>%d channels at %dx%d", spec.in_channels,
+        spec.out_channels, shape.extent.width, shape.extent.height));
   }
 
   size_t workspace_bytes() const { return workspace_bytes_; }
@@ -189,23 +192,19 @@ class CudnnConvs::Plan final : public DenseConv::Plan {
 
 class CudnnConvs::Conv final : public DenseConv {
  public:
-  Conv(CudnnConvs& owner, const OpSpec& spec, Buffer filter)
-      : owner_(owner),
-        spec_{.in_channels = spec.in_channels,
-              .out_channels = spec.filters(),
-              .time_taps = spec.time_taps,
-              .space_taps = spec.space_taps},
-        filter_(std::move(filter)) {}
+  Conv(CudnnConvs& owner, const DenseConv::Spec& spec, Buffer filter)
+      : owner_(owner), spec_(spec), filter_(std::move(filter)) {}
 
-  absl::StatusOr<std::unique_ptr<DenseConv::Plan>> MakePlan(OpShape shape) override {
-    const size_t in_step = FrameBytes(shape.extent, spec_.in_channels, owner_.dtype_);
+  absl::StatusOr<std::unique_ptr<DenseConv::Plan>> MakePlan(LaunchShape shape) override {
+    const size_t in_step =
+        FrameBytes(spec_.InputShape(shape).extent, spec_.in_channels, owner_.dtype_);
     const size_t out_step = FrameBytes(shape.extent, spec_.out_channels, owner_.dtype_);
     // cuDNN's fast engines index with 32 bits, so large frames go one at a time.
-    const size_t largest = (shape.frames + spec_.history()) * std::max(in_step, out_step);
+    const size_t largest = spec_.InputShape(shape).frames * std::max(in_step, out_step);
     const int calls = largest > INT32_MAX ? std::exchange(shape.frames, 1) : 1;
     // An fp32 engine accepts a larger tensor than it can index, and gives wrong values.
     const size_t call_bytes =
-        std::max((shape.frames + spec_.history()) * in_step, shape.frames * out_step);
+        std::max(spec_.InputShape(shape).frames * in_step, shape.frames * out_step);
     if (owner_.dtype_ == DType::kFp32 && call_bytes / sizeof(float) > INT32_MAX) {
       return absl::ResourceExhaustedError(absl::StrFormat(
           "%dx%d is too large for cuDNN in fp32, which takes 2^31 values at most; use fp16 or bf16",
@@ -218,7 +217,7 @@ class CudnnConvs::Conv final : public DenseConv {
 
  private:
   CudnnConvs& owner_;
-  const OpSpec spec_;
+  const DenseConv::Spec spec_;
   const Buffer filter_;
 };
 
@@ -230,14 +229,14 @@ absl::StatusOr<std::unique_ptr<CudnnConvs>> CudnnConvs::Create(CudaDevice& devic
   return std::unique_ptr<CudnnConvs>(new CudnnConvs(device, dtype, std::move(handle)));
 }
 
-absl::StatusOr<std::unique_ptr<DenseConv>> CudnnConvs::Make(const OpSpec& spec,
+absl::StatusOr<std::unique_ptr<DenseConv>> CudnnConvs::Make(const DenseConv::Spec& spec,
                                                             std::span<const float> filter) {
   ASSIGN_OR_RETURN(Buffer buffer, device_.Upload(filter, dtype_));
   return std::make_unique<Conv>(*this, spec, std::move(buffer));
 }
 
-absl::StatusOr<std::shared_ptr<CudnnConvs::Engine>> CudnnConvs::EngineFor(const OpSpec& spec,
-                                                                          OpShape shape) {
+absl::StatusOr<std::shared_ptr<CudnnConvs::Engine>> CudnnConvs::EngineFor(
+    const DenseConv::Spec& spec, LaunchShape shape) {
   std::erase_if(engines_, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Engine>& known = engines_[{spec, shape}];
   std::shared_ptr<Engine> engine = known.lock();

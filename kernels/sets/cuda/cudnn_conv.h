@@ -19,7 +19,7 @@ class CudnnConvs {
  public:
   static absl::StatusOr<std::unique_ptr<CudnnConvs>> Create(CudaDevice& device, DType dtype);
 
-  absl::StatusOr<std::unique_ptr<DenseConv>> Make(const OpSpec& spec,
+  absl::StatusOr<std::unique_ptr<DenseConv>> Make(const DenseConv::Spec& spec,
                                                   std::span<const float> filter);
 
  private:
@@ -30,13 +30,13 @@ class CudnnConvs {
   CudnnConvs(CudaDevice& device, DType dtype, CudnnHandle handle)
       : device_(device), dtype_(dtype), handle_(std::move(handle)) {}
 
-  absl::StatusOr<std::shared_ptr<Engine>> EngineFor(const OpSpec& spec, OpShape shape);
+  absl::StatusOr<std::shared_ptr<Engine>> EngineFor(const DenseConv::Spec& spec, LaunchShape shape);
 
   CudaDevice& device_;
   const DType dtype_;
   const CudnnHandle handle_;
   // Layers of one shape share an engine, since choosing it takes milliseconds.
-  std::map<std::pair<OpSpec, OpShape>, std::weak_ptr<Engine>> engines_;
+  std::map<std::pair<DenseConv::Spec, LaunchShape>, std::weak_ptr<Engine>> engines_;
 };
 
 }  // namespace vaestream::cuda

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "kernels/device/frames.h"
+#include "kernels/sets/primitive_args.h"
 
 namespace vaestream::cuda {
 
@@ -111,7 +111,7 @@ __device__ __forceinline__ void LoadFloats(const float* from, float (&to)[kCount
 
 // What turns a pixel whose squares sum to `squares` into a unit vector.
 __device__ __forceinline__ float InverseLength(float squares) {
-  return rsqrtf(fmaxf(squares, kNormEpsilon * kNormEpsilon));
+  return rsqrtf(fmaxf(squares, kLeastLength * kLeastLength));
 }
 
 // The sum of `value` over each group of `lanes` adjacent lanes, a power of two.
@@ -122,10 +122,10 @@ __device__ __forceinline__ float SumAcrossLanes(float value, int lanes) {
 
 // Twice `half`, through SiLU if `norm` has it. With h = x / 2, SiLU(x) is h + h tanh(h): one
 // special-function instruction in place of two, and exact enough for 16 bits.
-__device__ __forceinline__ float Activate(float half, Norm norm) {
+__device__ __forceinline__ float Activate(float half, NormMode norm) {
   float gate = 0;
   asm("tanh.approx.f32 %0, %1;" : "=f"(gate) : "f"(half));
-  return fmaf(half, norm == Norm::kSilu ? gate : 1, half);
+  return fmaf(half, norm == NormMode::kSilu ? gate : 1, half);
 }
 
 // Clamps one channel of a finished frame and writes it as value number `index` of the target.

@@ -1,4 +1,5 @@
-// Causal cat/pad and nearest upsampling. Both only move 16-byte words, so they serve every dtype.
+// Cat/pad in time, nearest upsampling, and margins. They only move 16-byte words, so they serve
+// every dtype.
 #include "kernels/sets/cuda/launch.h"
 
 namespace vaestream::cuda {
@@ -43,6 +44,29 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// Where place `at` of an axis with margins comes from, before the axis is enlarged.
+__device__ __forceinline__ int Source(const GatherArgs& args, int at, int size) {
+  const int last = size * args.factor - 1;
+  at -= args.margin;
+  if (args.reflects) at = at < 0 ? -at : min(at, 2 * last - at);
+  return min(max(at, 0), last) / args.factor;
+}
+
+// Grid: (stretches of an output frame, frames). A thread writes one word.
+__global__ void __launch_bounds__(kThreads)
+    WithMargin(const __grid_constant__ GatherArgs args, int width, int64_t frame_words) {
+  const int64_t word = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (word >= frame_words) return;
+  const int64_t pixel_words = args.pixel_bytes / sizeof(uint4);
+  const auto pixel = static_cast<int>(word / pixel_words);
+  const int64_t source =
+      int64_t{Source(args, pixel / width, args.extent.height)} * args.extent.width +
+      Source(args, pixel % width, args.extent.width);
+  const auto* in = static_cast<const uint4*>(args.in[blockIdx.y]);
+  static_cast<uint4*>(args.out)[blockIdx.y * frame_words + word] =
+      in != nullptr ? in[source * pixel_words + word % pixel_words] : uint4{};
+}
+
 int64_t FrameWords(const GatherArgs& args) {
   return args.extent.pixels() * args.pixel_bytes / static_cast<int>(sizeof(uint4));
 }
@@ -58,6 +82,15 @@ cudaError_t LaunchCatPad(const GatherArgs& args, cudaStream_t stream) {
 cudaError_t LaunchUpsample(const GatherArgs& args, cudaStream_t stream) {
   const dim3 grid(CeilDiv<int64_t>(FrameWords(args), kThreads), args.frames);
   Upsample<<<grid, kThreads, 0, stream>>>(args, FrameWords(args));
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchWithMargin(const GatherArgs& args, cudaStream_t stream) {
+  const Extent inner = args.extent.Scaled(args.factor);
+  const Extent out = {inner.height + 2 * args.margin, inner.width + 2 * args.margin};
+  const int64_t words = out.pixels() * args.pixel_bytes / static_cast<int>(sizeof(uint4));
+  const dim3 grid(CeilDiv<int64_t>(words, kThreads), args.frames);
+  WithMargin<<<grid, kThreads, 0, stream>>>(args, out.width, words);
   return cudaGetLastError();
 }
 

@@ -10,8 +10,10 @@ namespace vaestream::cuda {
 
 cudaError_t LaunchCatPad(const GatherArgs& args, cudaStream_t stream);
 cudaError_t LaunchUpsample(const GatherArgs& args, cudaStream_t stream);
+cudaError_t LaunchWithMargin(const GatherArgs& args, cudaStream_t stream);
+cudaError_t LaunchSilu(const SiluArgs& args, DType dtype, cudaStream_t stream);
 cudaError_t LaunchNormSilu(const EpilogueArgs& args, DType dtype, cudaStream_t stream);
-cudaError_t LaunchSpread(const SpreadArgs& args, DType dtype, cudaStream_t stream);
+cudaError_t LaunchShuffle(const ShuffleArgs& args, DType dtype, cudaStream_t stream);
 cudaError_t LaunchMix(const MixArgs& args, cudaStream_t stream);  // In fp16.
 cudaError_t LaunchToPixels(const PixelArgs& args, DType dtype, cudaStream_t stream);
 cudaError_t LaunchSoftmax(const SoftmaxArgs& args, DType dtype, cudaStream_t stream);

@@ -18,14 +18,14 @@ __device__ __forceinline__ Halves LoadOrZero(const void* page, int64_t element) 
 
 // One vector of each frame's sum. Adds their squares to `squares`.
 template <int kFrames>
-__device__ __forceinline__ void Sum(const MixArgs& args, const MixArgs::Tile& tile, int64_t element,
-                                    int channel, Halves (&sums)[kFrames],
+__device__ __forceinline__ void Sum(const MixArgs& args, const MixArgs::Pages& pages,
+                                    int64_t element, int channel, Halves (&sums)[kFrames],
                                     float (&squares)[kFrames]) {
   Halves in[kFrames + 2];
 #pragma unroll
-  for (int j = 0; j < kFrames + 2; ++j) in[j] = LoadOrZero(tile.in[j], element);
+  for (int j = 0; j < kFrames + 2; ++j) in[j] = LoadOrZero(pages.in[j], element);
 #pragma unroll
-  for (int t = 0; t < kFrames; ++t) sums[t] = LoadOrZero(tile.residual[t], element);
+  for (int t = 0; t < kFrames; ++t) sums[t] = LoadOrZero(pages.residual[t], element);
   float bias[8];
   LoadFloats(args.bias + channel, bias);
 #pragma unroll
@@ -44,11 +44,11 @@ __device__ __forceinline__ void Sum(const MixArgs& args, const MixArgs::Tile& ti
 
 // One vector of each point. `scales` take each frame's sum to half a unit vector.
 template <int kFrames>
-__device__ __forceinline__ void StorePoints(const MixArgs& args, const MixArgs::Tile& tile,
+__device__ __forceinline__ void StorePoints(const MixArgs& args, const MixArgs::Pages& pages,
                                             int64_t element, int channel,
                                             const Halves (&sums)[kFrames],
                                             const float (&scales)[kFrames]) {
-  const Halves kept[] = {LoadOrZero(tile.kept[0], element), LoadOrZero(tile.kept[1], element)};
+  const Halves kept[] = {LoadOrZero(pages.kept[0], element), LoadOrZero(pages.kept[1], element)};
   float gamma[8];
   LoadFloats(args.gamma + channel, gamma);
   float normed[kFrames][8];
@@ -66,18 +66,18 @@ __device__ __forceinline__ void StorePoints(const MixArgs& args, const MixArgs::
       for (int t = 0; t < kFrames; ++t)
         point[c] = fmaf(args.after[j][t + 2], normed[t][c], point[c]);
     }
-    if (tile.normed[j] != nullptr) Halves::Pack(point).Store(tile.normed[j], element);
+    if (pages.normed[j] != nullptr) Halves::Pack(point).Store(pages.normed[j], element);
   }
-  if (tile.kept[0] == nullptr) return;
-  Halves::Pack(normed[kFrames - 2]).Store(tile.kept[0], element);
-  Halves::Pack(normed[kFrames - 1]).Store(tile.kept[1], element);
+  if (pages.kept[0] == nullptr) return;
+  Halves::Pack(normed[kFrames - 2]).Store(pages.kept[0], element);
+  Halves::Pack(normed[kFrames - 1]).Store(pages.kept[1], element);
 }
 
-// Grid: (stretches of a frame, tiles).
+// Grid: (stretches of a frame, jobs).
 template <int kFrames, int kHeld>
 __global__ void __launch_bounds__(kThreads, kFrames* kHeld > 12 ? 2 : 3)
     Mix(const __grid_constant__ MixArgs args, int log2_lanes) {
-  const MixArgs::Tile& tile = args.tile[blockIdx.y];
+  const MixArgs::Pages& pages = args.job[blockIdx.y];
   const int lanes = 1 << log2_lanes;
   const int64_t pixel = (int64_t{blockIdx.x} * kThreads + threadIdx.x) >> log2_lanes;
   // Lanes past the frame's end have no channels, but stay for the shuffles.
@@ -89,19 +89,20 @@ __global__ void __launch_bounds__(kThreads, kFrames* kHeld > 12 ? 2 : 3)
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
     const int channel = first + i * lanes * 8;
-    if (channel < end) Sum(args, tile, pixel * args.channels + channel, channel, sums[i], scales);
+    if (channel < end) Sum(args, pages, pixel * args.channels + channel, channel, sums[i], scales);
   }
 #pragma unroll
-  for (float& scale : scales) scale = InverseLength(SumAcrossLanes(scale, lanes)) / 2;
+  for (float& scale : scales)
+    scale = InverseLength(SumAcrossLanes(scale, lanes) + args.epsilon) / 2;
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
     const int channel = first + i * lanes * 8;
     const int64_t element = pixel * args.channels + channel;
     if (channel >= end) break;
-    if (args.norm != Norm::kNone) StorePoints(args, tile, element, channel, sums[i], scales);
+    if (args.norm != NormMode::kNone) StorePoints(args, pages, element, channel, sums[i], scales);
 #pragma unroll
     for (int t = 0; t < kFrames; ++t) {
-      if (tile.raw[t] != nullptr) sums[i][t].Store(tile.raw[t], element);
+      if (pages.raw[t] != nullptr) sums[i][t].Store(pages.raw[t], element);
     }
   }
 }
@@ -122,7 +123,7 @@ cudaError_t LaunchMix(const MixArgs& args, cudaStream_t stream) {
     ++log2_lanes;
   }
   const int held = CeilDiv(vectors, 1 << log2_lanes);
-  const dim3 grid(CeilDiv<int64_t>(args.pixels << log2_lanes, kThreads), args.tiles);
+  const dim3 grid(CeilDiv<int64_t>(args.pixels << log2_lanes, kThreads), args.jobs);
   const auto kernel = args.frames == 2 ? KernelFor<2>(held) : KernelFor<4>(held);
   kernel<<<grid, kThreads, 0, stream>>>(args, log2_lanes);
   return cudaGetLastError();

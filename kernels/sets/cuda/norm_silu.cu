@@ -48,13 +48,13 @@ struct PixelAccess {
   __device__ __forceinline__ void Store(const float (&sum)[kSize], int channel, float scale) const {
     const int64_t element = pixel * args.channels + channel;
     if (frame.raw != nullptr) Vector<T>::Pack(sum).Store(frame.raw, element);
-    if (args.norm == Norm::kNone) return;
+    if (args.norm == NormMode::kNone) return;
     float normed[kSize];
     LoadFloats(args.gamma + channel, normed);
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       normed[i] *= sum[i] * scale;
-      if (args.norm == Norm::kSilu) normed[i] = __fdividef(normed[i], 1 + __expf(-normed[i]));
+      if (args.norm == NormMode::kSilu) normed[i] = __fdividef(normed[i], 1 + __expf(-normed[i]));
     }
     Vector<T>::Pack(normed).Store(frame.normed, element);
   }
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(kThreads)
     squares += access.Sum(access.Load(c), c, extra);
   }
 
-  const float scale = InverseLength(SumAcrossLanes(squares, lanes));
+  const float scale = InverseLength(SumAcrossLanes(squares, lanes) + args.epsilon);
 
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {

@@ -28,7 +28,9 @@ cudaError_t LaunchToPixels(const PixelArgs& args, DType dtype, cudaStream_t stre
   const dim3 grid(CeilDiv<int64_t>(args.pixels, kThreads));
   return DispatchDType(dtype, [&](auto element) {
     using T = decltype(element);
-    (args.patch == 1 ? ToPixels<T, 1> : ToPixels<T, 2>)<<<grid, kThreads, 0, stream>>>(args);
+    auto kernel = args.patch == 1 ? ToPixels<T, 1> : ToPixels<T, 2>;
+    if (args.patch == 4) kernel = ToPixels<T, 4>;
+    kernel<<<grid, kThreads, 0, stream>>>(args);
   });
 }
 

@@ -28,10 +28,11 @@ int TilesInRange(int tokens, int multiprocessors) {
 
 class BoundAttention final : public BoundOperator {
  public:
-  BoundAttention(cuda::CudaDevice& device, DType dtype, const OpSpec& spec, OpShape shape)
+  BoundAttention(cuda::CudaDevice& device, DType dtype, const Attention& attention,
+                 LaunchShape shape)
       : device_(device),
         dtype_(dtype),
-        spec_(spec),
+        attention_(attention),
         shape_(shape),
         tokens_(static_cast<int>(shape.extent.pixels())),
         tiles_in_range_(TilesInRange(tokens_, device.multiprocessors())),
@@ -44,25 +45,25 @@ class BoundAttention final : public BoundOperator {
 
   absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
     AttentionParams params = {.tokens = tokens_,
-                              .scale = spec_.attention_scale,
+                              .scale = attention_.scale,
                               .ranges = ranges_,
                               .tiles_in_range = tiles_in_range_,
                               .partials = reinterpret_cast<float*>(context.workspace)};
     const PagedTensor qkv(jobs);
-    ASSIGN_OR_RETURN(params.qkv, qkv.Encode({1, tokens_}, spec_.in_channels, 2, {1, kKeysInTile},
-                                            2 * kBoxChannels));
+    ASSIGN_OR_RETURN(params.qkv, qkv.Encode({1, tokens_}, 3 * attention_.channels, 2,
+                                            {1, kKeysInTile}, 2 * kBoxChannels));
     const int total = static_cast<int>(jobs.size()) * shape_.frames;
     for (int first = 0; first < total; first += frames_at_once_) {
       params.frames = std::min(frames_at_once_, total - first);
       for (int i = 0; i < params.frames; ++i) {
         const auto [job, frame] = std::div(first + i, shape_.frames);
-        params.pages[i] = qkv.Handle(jobs[job].input[frame]);
-        params.out[i] = jobs[job].raw[frame];
+        params.pages[i] = qkv.Handle(jobs[job].inputs[0][frame]);
+        params.out[i] = jobs[job].outputs[0][frame];
       }
       RETURN_IF_ERROR(
           cuda::ToStatus(LaunchAttention(params, dtype_, device_.stream()), "launching attention"));
     }
-    return context.Mark("attention", Flops(spec_, {total, shape_.extent}), 0);
+    return context.Mark("attention", total * attention_.Flops(shape_.extent), 0);
   }
 
  private:
@@ -71,8 +72,8 @@ class BoundAttention final : public BoundOperator {
 
   cuda::CudaDevice& device_;
   const DType dtype_;
-  const OpSpec spec_;
-  const OpShape shape_;
+  const Attention attention_;
+  const LaunchShape shape_;
   const int tokens_;
   const int tiles_in_range_;
   const int ranges_;
@@ -81,22 +82,25 @@ class BoundAttention final : public BoundOperator {
 
 class AttentionOperator final : public Operator {
  public:
-  AttentionOperator(cuda::CudaDevice& device, DType dtype, const OpSpec& spec)
-      : Operator(spec), device_(device), dtype_(dtype) {}
+  AttentionOperator(cuda::CudaDevice& device, DType dtype, const Attention& attention)
+      : device_(device), dtype_(dtype), attention_(attention) {}
 
  private:
-  absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(OpShape shape) override {
-    return std::make_unique<BoundAttention>(device_, dtype_, spec(), shape);
+  absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
+                                                           std::optional<int> /*kernel*/) override {
+    return std::make_unique<BoundAttention>(device_, dtype_, attention_, shape);
   }
 
   cuda::CudaDevice& device_;
   const DType dtype_;
+  const Attention attention_;
 };
 
 }  // namespace
 
-std::unique_ptr<Operator> MakeAttention(cuda::CudaDevice& device, DType dtype, const OpSpec& spec) {
-  return std::make_unique<AttentionOperator>(device, dtype, spec);
+std::unique_ptr<Operator> MakeAttention(cuda::CudaDevice& device, DType dtype,
+                                        const Attention& attention) {
+  return std::make_unique<AttentionOperator>(device, dtype, attention);
 }
 
 }  // namespace vaestream::sm90

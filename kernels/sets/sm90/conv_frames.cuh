@@ -13,34 +13,35 @@ namespace vaestream::sm90 {
 inline constexpr int kConsumerWarps = kConsumers * 4;
 inline constexpr int kFinishers = 3;
 
-// The staging area is [consumer, row, patch, group, pixel, quarter] vectors. A group is 32 filters,
-// of which a consumer's lane holds 8 adjacent channels; so each store of a warp is contiguous.
-template <int kFilters, int kPatches>
+// The staging area is [consumer, row, subtile, group, pixel, quarter] vectors. A group is 32
+// filters, of which a consumer's lane holds 8 adjacent channels; so each store of a warp is
+// contiguous.
+template <int kFilters, int kSubtiles>
 struct Staging {
   static constexpr int kGroups = kFilters / 32;
   static constexpr int kPixelBytes = 64;
-  static constexpr int kGroupBytes = kPatch * kPixelBytes;
-  static constexpr int kPatchRowBytes = kGroups * kGroupBytes;
-  static constexpr int kStripBytes = kPatch * kPatches * kPatchRowBytes;
+  static constexpr int kGroupBytes = kSubtile * kPixelBytes;
+  static constexpr int kSubtileRowBytes = kGroups * kGroupBytes;
+  static constexpr int kStripBytes = kSubtile * kSubtiles * kSubtileRowBytes;
 };
 
 // One finisher warp's work on one strip. It has few registers, so it takes a few pixels at a time,
 // with two or three vectors in each lane.
-template <typename T, int kFilters, int kPatches>
+template <typename T, int kFilters, int kSubtiles>
 class Finisher {
-  using Layout = Staging<kFilters, kPatches>;
+  using Layout = Staging<kFilters, kSubtiles>;
   using Vector = cuda::Vector<T>;
   static constexpr int kHeld = kFilters % 3 == 0 ? 3 : 2;
   static constexpr int kLanes = kFilters / 8 / kHeld;  // For each pixel.
   static constexpr int kChannelStep = kLanes * 8;
   static constexpr int kPixels = 32 / kLanes;  // In one round.
-  static constexpr unsigned kRoundsInRow = kPatches * kPatch / kPixels;
+  static constexpr unsigned kRoundsInRow = kSubtiles * kSubtile / kPixels;
 
  public:
   __device__ __forceinline__ Finisher(const ConvParams& p, const Strip& strip)
       : p_(p),
         pages_(strip.outputs(p)),
-        rounds_(min(kPatch, p.extent.height - strip.y) * static_cast<int>(kRoundsInRow)) {
+        rounds_(min(kSubtile, p.extent.height - strip.y) * static_cast<int>(kRoundsInRow)) {
     const int x = strip.x + LanePixel();
     const int channel = strip.first_filter + LaneVector() * 8;
     const int pixel =
@@ -57,8 +58,8 @@ class Finisher {
 #pragma unroll 1
     for (int round = warp; round < rounds_; round += warps) {
       const unsigned pixel = round * kPixels;
-      const uint32_t from =
-          staged + pixel / kPatch * Layout::kPatchRowBytes + pixel % kPatch * Layout::kPixelBytes;
+      const uint32_t from = staged + pixel / kSubtile * Layout::kSubtileRowBytes +
+                            pixel % kSubtile * Layout::kPixelBytes;
       Vector sums[kHeld];
 #pragma unroll
       for (int i = 0; i < kHeld; ++i)
@@ -116,7 +117,7 @@ class Finisher {
       for (int c = 0; c < 8; ++c) squares[c % 2] += size[c] * size[c];
     }
     const float scale =
-        cuda::InverseLength(cuda::SumAcrossLanes(squares[0] + squares[1], kLanes)) / 2;
+        cuda::InverseLength(cuda::SumAcrossLanes(squares[0] + squares[1], kLanes) + p_.epsilon) / 2;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       float values[8];
@@ -139,14 +140,14 @@ class Finisher {
   int channels_;
 };
 
-template <typename T, typename In, int kFilters, int kPatches>
+template <typename T, typename In, int kFilters, int kSubtiles>
 class FrameOutput {
  public:
-  static constexpr Tile kTile = {kFilters, kPatches};
+  static constexpr Tile kTile = {kFilters, kSubtiles};
   static constexpr bool kInteger = std::is_integral_v<In>;
   using Operand = In;
   using Sum = std::conditional_t<kInteger, int32_t, float>;
-  using Sums = Sum[kPatches][kFilters / 2];
+  using Sums = Sum[kSubtiles][kFilters / 2];
 
   // Consumer: the sums start as the bias.
   static __device__ __forceinline__ void Begin(const ConvParams& p, const Strip& strip,
@@ -158,7 +159,7 @@ class FrameOutput {
       float bits[8];
       cuda::LoadFloats(bias + group * 32, bits);
 #pragma unroll
-      for (int i = 0; i < 2 * kPatches * 8; ++i) {
+      for (int i = 0; i < 2 * kSubtiles * 8; ++i) {
         At(sums, i / 16, i / 8 % 2, group, i % 8) = __builtin_bit_cast(Sum, bits[i % 8]);
       }
     }
@@ -167,13 +168,14 @@ class FrameOutput {
   // Consumer: hands the sums over.
   static __device__ __forceinline__ void End(const ConvParams& p, unsigned task, const Strip& strip,
                                              Sums& sums, Ring& staging) {
-    const uint32_t to = staging.data() + threadIdx.x / 32 * 2 * kPatches * Layout::kPatchRowBytes +
+    const uint32_t to = staging.data() +
+                        threadIdx.x / 32 * 2 * kSubtiles * Layout::kSubtileRowBytes +
                         threadIdx.x % 32 * 16;
     float scales[8] = {1, 1, 1, 1, 1, 1, 1, 1};
 #pragma unroll
-    for (int i = 0; i < 2 * kPatches * kGroups; ++i) {
-      const int group = i / (2 * kPatches);
-      const int place = i % (2 * kPatches);  // Row, then patch.
+    for (int i = 0; i < 2 * kSubtiles * kGroups; ++i) {
+      const int group = i / (2 * kSubtiles);
+      const int place = i % (2 * kSubtiles);  // Row, then subtile.
       if (kInteger && place == 0) {
         cuda::LoadFloats(p.scale + strip.first_filter + group * 32 + Quarter() * 8, scales);
       }
@@ -183,8 +185,8 @@ class FrameOutput {
       float values[8];
 #pragma unroll
       for (int c = 0; c < 8; ++c) {
-        values[c] =
-            static_cast<float>(At(sums, place % kPatches, place / kPatches, group, c)) * scales[c];
+        values[c] = static_cast<float>(At(sums, place % kSubtiles, place / kSubtiles, group, c)) *
+                    scales[c];
       }
       StoreShared(to + (place * kGroups + group) * Layout::kGroupBytes,
                   cuda::Vector<T>::Pack(values).bits);
@@ -205,7 +207,7 @@ class FrameOutput {
   }
 
  private:
-  using Layout = Staging<kFilters, kPatches>;
+  using Layout = Staging<kFilters, kSubtiles>;
   static constexpr int kGroups = Layout::kGroups;
 
   // After a block's last task the consumers have nothing else to do, so they help to finish it.
@@ -220,13 +222,14 @@ class FrameOutput {
     for (int consumer = 0; consumer < kConsumers; ++consumer) {
       const Strip strip(p, kTile, task, consumer);
       // Alternating the order evens out the warps' shares.
-      Finisher<T, kFilters, kPatches>(p, strip).Run(staging.data() + consumer * Layout::kStripBytes,
-                                                    consumer == 0 ? warp : warps - 1 - warp, warps);
+      Finisher<T, kFilters, kSubtiles>(p, strip).Run(
+          staging.data() + consumer * Layout::kStripBytes, consumer == 0 ? warp : warps - 1 - warp,
+          warps);
     }
   }
 
-  static __device__ __forceinline__ Sum& At(Sums& sums, int patch, int row, int group, int i) {
-    return sums[patch][group * 16 + i / 2 * 4 + row * 2 + i % 2];
+  static __device__ __forceinline__ Sum& At(Sums& sums, int subtile, int row, int group, int i) {
+    return sums[subtile][group * 16 + i / 2 * 4 + row * 2 + i % 2];
   }
 };
 

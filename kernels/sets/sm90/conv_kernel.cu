@@ -1,9 +1,9 @@
-// Causal convolution as an implicit matrix product, read straight from a session's pages.
+// Convolution as an implicit matrix product, read straight from a session's pages.
 //
 // Blocks are persistent, and their warps have roles:
 //   - Two consumer warpgroups each sum one strip of pixels, for one tile of filters.
 //   - One loader streams the weights, which the consumers share, and the strips with their halos,
-//     64 bytes of each pixel of one frame at a time. The copy engine's zero fill is the padding, in
+//     64 bytes of each pixel of one frame at a time. TMA's zero fill is the padding, in
 //     space and in time. All spatial taps read that one stage, by moving the matrix's start along.
 //   - Three finishers write the previous task's output; see conv_frames.cuh.
 #include "kernels/sets/sm90/conv_frames.cuh"
@@ -32,7 +32,7 @@ struct Rings {
 };
 
 __device__ __forceinline__ int HaloRowBytes(const ConvParams& p, Tile tile) {
-  return (tile.patches * kPatch + 2 * p.halo) * kRowBytes;
+  return (tile.subtiles * kSubtile + 2 * p.halo) * kRowBytes;
 }
 
 __device__ __forceinline__ void Load(const ConvParams& p, Tile tile, int channel_block) {
@@ -46,7 +46,7 @@ __device__ __forceinline__ void Load(const ConvParams& p, Tile tile, int channel
     for (int time_tap = 0; time_tap < p.time_taps; ++time_tap) {
 #pragma unroll 1
       for (int block = 0; block < p.channel_blocks; ++block) {
-        input.Claim(kConsumers * (kPatch + 2 * p.halo) * HaloRowBytes(p, tile));
+        input.Claim(kConsumers * (kSubtile + 2 * p.halo) * HaloRowBytes(p, tile));
 #pragma unroll
         for (int consumer = 0; consumer < kConsumers; ++consumer) {
           const Strip& strip = strips[consumer];
@@ -99,8 +99,8 @@ __device__ __forceinline__ void AddStage(const ConvParams& p, int first_tap, Rin
 #pragma unroll
       for (int k = 0; k < kBytes; k += kProductBytes) {
 #pragma unroll
-        for (int m = 0; m < kTile.patches; ++m) {
-          Product<typename Output::Operand>(sums[m], a + (m * kPatch * kRowBytes + k), b + k);
+        for (int m = 0; m < kTile.subtiles; ++m) {
+          Product<typename Output::Operand>(sums[m], a + (m * kSubtile * kRowBytes + k), b + k);
         }
       }
       CommitProducts();
@@ -192,10 +192,13 @@ auto KernelFor(Tile tile) {
     if (tile == kPixelTile) return Conv<PixelOutput<T, 1>>;
     if (tile == kPatchTile) return Conv<PixelOutput<T, 2>>;
   }
-  if (tile == kWideTile) return Conv<FrameOutput<T, Operand, kWideTile.filters, kWideTile.patches>>;
-  if (tile == kLongTile) return Conv<FrameOutput<T, Operand, kLongTile.filters, kLongTile.patches>>;
-  if (tile == kEvenTile) return Conv<FrameOutput<T, Operand, kEvenTile.filters, kEvenTile.patches>>;
-  return Conv<FrameOutput<T, Operand, kSmallTile.filters, kSmallTile.patches>>;
+  if (tile == kWideTile)
+    return Conv<FrameOutput<T, Operand, kWideTile.filters, kWideTile.subtiles>>;
+  if (tile == kLongTile)
+    return Conv<FrameOutput<T, Operand, kLongTile.filters, kLongTile.subtiles>>;
+  if (tile == kEvenTile)
+    return Conv<FrameOutput<T, Operand, kEvenTile.filters, kEvenTile.subtiles>>;
+  return Conv<FrameOutput<T, Operand, kSmallTile.filters, kSmallTile.subtiles>>;
 }
 
 }  // namespace

@@ -7,12 +7,12 @@
 
 #include <cstdint>
 
-#include "kernels/device/frames.h"
+#include "kernels/sets/primitive_args.h"
 
 namespace vaestream::sm90 {
 
-// One matrix product covers a patch of 8x8 pixels. A strip is a row of patches.
-inline constexpr int kPatch = 8;
+// One matrix product covers a subtile of 8x8 pixels. A strip is a row of subtiles.
+inline constexpr int kSubtile = 8;
 // Input channels are taken in blocks of one row of the 64-byte swizzle, and a product takes half.
 inline constexpr int kRowBytes = 64;
 inline constexpr int kProductBytes = 32;
@@ -27,14 +27,14 @@ inline constexpr int kSharedOverhead = 2 << 10;
 // What one consumer holds in accumulators.
 struct Tile {
   int filters;
-  int patches;
+  int subtiles;
   bool operator==(const Tile&) const = default;
 };
 
 inline constexpr Tile kWideTile = {192, 2};
 inline constexpr Tile kLongTile = {96, 4};
 inline constexpr Tile kSmallTile = {96, 2};  // Where the others would leave multiprocessors idle.
-inline constexpr Tile kEvenTile = {128, 2};  // For Wan 2.2's widths, which are powers of two.
+inline constexpr Tile kEvenTile = {128, 2};  // For widths that are powers of two.
 // For finished frames: the 3 or 12 channels of four successive frames are the filters.
 inline constexpr Tile kPixelTile = {16, 4};
 inline constexpr Tile kPatchTile = {48, 4};
@@ -56,7 +56,8 @@ struct ConvParams {
   const float* gamma;
   int padded_filters;  // Of one variant.
   int out_channels;
-  Norm norm;
+  NormMode norm;
+  float epsilon;
 
   // The sum runs over time taps, then channel blocks, then taps x taps in space.
   int time_taps;

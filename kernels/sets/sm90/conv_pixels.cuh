@@ -8,13 +8,13 @@
 
 namespace vaestream::sm90 {
 
-// A thread holds every channel of the frame that its quarter numbers. kSide is OpSpec::patch.
+// A thread holds every channel of the frame that its quarter numbers. kSide is Pixels::patch.
 template <typename T, int kSide>
 class PixelOutput {
  public:
   static constexpr Tile kTile = kSide == 1 ? kPixelTile : kPatchTile;
   using Operand = T;
-  using Sums = float[kTile.patches][kTile.filters / 2];
+  using Sums = float[kTile.subtiles][kTile.filters / 2];
 
   static __device__ __forceinline__ void Begin(const ConvParams& p, const Strip& /*strip*/,
                                                Sums& sums) {
@@ -30,7 +30,7 @@ class PixelOutput {
     if (frame >= p.time_taps - 2) return;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const int x = strip.x + row / 2 * kPatch + ColumnInPatch();
+      const int x = strip.x + row / 2 * kSubtile + ColumnInSubtile();
       const int y = strip.y + FirstRowOfWarp() + row % 2;
       if (x >= p.extent.width || y >= p.extent.height) continue;
       cuda::StorePatch<kSide>(p.pixels[strip.job], int64_t{frame} * p.extent.height + y, x,
@@ -41,7 +41,7 @@ class PixelOutput {
   static __device__ void Finish(const ConvParams& /*p*/, Ring /*staging*/, int /*finisher*/) {}
 
  private:
-  static constexpr int kRows = 2 * kTile.patches;  // The thread's pixels.
+  static constexpr int kRows = 2 * kTile.subtiles;  // The thread's pixels.
   static constexpr int kChannels = kTile.filters / kPixelFrames;
 
   static __device__ __forceinline__ float& At(Sums& sums, int row, int c) {

@@ -28,8 +28,8 @@ struct Strip {
     variant = next_digit(p.variants) + point;
     task = task * kConsumers + consumer;
     frame = next_digit(p.frames);
-    x = next_digit(p.strips_across) * tile.patches * kPatch;
-    y = next_digit(p.strips_down) * kPatch;
+    x = next_digit(p.strips_across) * tile.subtiles * kSubtile;
+    y = next_digit(p.strips_down) * kSubtile;
     job = static_cast<int>(task);
     // An odd strip out is paired with one below the frame, which reads zeros and writes nothing.
     if (job == p.jobs) {
@@ -47,9 +47,9 @@ struct Strip {
   }
 };
 
-// Of each patch, a consumer thread holds two pixels, one above the other. Four lanes share them,
+// Of each subtile, a consumer thread holds two pixels, one above the other. Four lanes share them,
 // and each has a quarter of the filters.
-__device__ __forceinline__ int ColumnInPatch() { return threadIdx.x % 32 / 4; }
+__device__ __forceinline__ int ColumnInSubtile() { return threadIdx.x % 32 / 4; }
 __device__ __forceinline__ int FirstRowOfWarp() { return threadIdx.x / 32 % 4 * 2; }
 __device__ __forceinline__ int Quarter() { return threadIdx.x % 4; }
 

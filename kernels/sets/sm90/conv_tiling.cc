@@ -13,92 +13,110 @@ namespace {
 
 constexpr int kMostStages = 24;
 
-// The frames that have strips of their own, for one job and point.
-int StripFrames(const OpSpec& spec, OpShape shape) {
-  return spec.pixels || TileFrames(spec.in_form) > 0 ? 1 : shape.frames;
+// The time for each sum, relative to the wide tile's: the others read more shared memory.
+constexpr std::pair<Tile, double> kTileCosts[] = {
+    {kWideTile, 1}, {kLongTile, 1.05}, {kEvenTile, 1.05}, {kSmallTile, 1.15}};
+
+// A norm needs all of a pixel's channels in one tile.
+bool Suits(const ConvFusion& share, Tile tile) {
+  const int filters = FilterLayout::Of(share).padded_filters;
+  return share.epilogue.normed() ? filters == tile.filters : filters % tile.filters == 0;
 }
 
-int CountTasks(const OpSpec& spec, OpShape shape, int jobs, Tile tile) {
-  const ConvForm form = ConvForm::Of(spec);
-  const int strips = jobs * StripFrames(spec, shape) * CeilDiv(shape.extent.height, kPatch) *
-                     CeilDiv(shape.extent.width, tile.patches * kPatch);
-  return CeilDiv(strips, kConsumers) * form.variants * form.points *
-         (form.padded_filters / tile.filters);
+// The frames that have strips of their own, for one job and point.
+int StripFrames(const ConvFusion& share, LaunchShape shape) {
+  return share.pixels || TileFrames(share.in_form) > 0 ? 1 : shape.frames;
+}
+
+int CountTasks(const ConvFusion& share, LaunchShape shape, int jobs, Tile tile) {
+  const FilterLayout layout = FilterLayout::Of(share);
+  const int strips = jobs * StripFrames(share, shape) * CeilDiv(shape.extent.height, kSubtile) *
+                     CeilDiv(shape.extent.width, tile.subtiles * kSubtile);
+  return CeilDiv(strips, kConsumers) * layout.variants * layout.points *
+         (layout.padded_filters / tile.filters);
 }
 
 }  // namespace
 
-OpSpec KernelSpec(const OpSpec& spec, int frames) {
-  if (IsTile(spec.in_form, frames)) {
-    OpSpec points = PointSpec(spec);
-    points.in_form = spec.in_form;
-    return points;
+ConvFusion KernelShare(const ConvFusion& fusion, int frames) {
+  if (IsTile(fusion.in_form, frames)) {
+    return {.in_form = fusion.in_form, .conv = PointConv(fusion.conv), .epilogue = {.raw = true}};
   }
-  OpSpec kernel = spec;
-  if (TileFrames(spec.in_form) > 0) {
-    kernel.in_form = Form::kPlain;
-    kernel.time_taps = 1;
+  ConvFusion share = fusion;
+  if (TileFrames(fusion.in_form) > 0) {
+    share.in_form = Form::kPlain;
+    share.conv = PointConv(fusion.conv);
   }
-  if (spec.out_channels > kWideTile.filters || spec.out_form == Form::kInt8 ||
-      IsTile(spec.out_form, frames)) {
-    kernel.norm = Norm::kNone;
+  const Form out_form = fusion.epilogue.form;
+  if (fusion.out_channels() > kWideTile.filters || out_form == Form::kInt8 ||
+      IsTile(out_form, frames)) {
+    share.epilogue.norm = NormMode::kNone;
   }
-  return kernel;
+  return share;
 }
 
-Tile ChooseTile(const OpSpec& spec, OpShape shape, int jobs, int multiprocessors) {
-  if (spec.pixels) return spec.patch == 1 ? kPixelTile : kPatchTile;
-  // The time for each sum, relative to the wide tile's: the others read more shared memory.
-  constexpr std::pair<Tile, double> kChoices[] = {
-      {kWideTile, 1}, {kLongTile, 1.05}, {kEvenTile, 1.05}, {kSmallTile, 1.15}};
-  const int filters = ConvForm::Of(spec).padded_filters;
+std::vector<Tile> CandidateTiles(const ConvFusion& share) {
+  if (share.pixels) return {share.pixels->patch == 1 ? kPixelTile : kPatchTile};
+  std::vector<Tile> tiles;
+  for (const auto& [tile, cost] : kTileCosts) {
+    if (Suits(share, tile)) tiles.push_back(tile);
+  }
+  return tiles;
+}
+
+Tile ChooseTile(const ConvFusion& share, LaunchShape shape, int jobs, int multiprocessors) {
+  if (share.pixels) return CandidateTiles(share).front();
   Tile best = kSmallTile;
   double least = INFINITY;
-  for (const auto& [tile, cost] : kChoices) {
-    if (spec.norm != Norm::kNone ? filters != tile.filters : filters % tile.filters != 0) continue;
-    const int waves = CeilDiv(CountTasks(spec, shape, jobs, tile), multiprocessors);
-    const double time = cost * waves * tile.filters * tile.patches;
+  for (const auto& [tile, cost] : kTileCosts) {
+    if (!Suits(share, tile)) continue;
+    const int waves = CeilDiv(CountTasks(share, shape, jobs, tile), multiprocessors);
+    const double time = cost * waves * tile.filters * tile.subtiles;
     if (time < least) std::tie(best, least) = std::pair(tile, time);
   }
   return best;
 }
 
-Extent InputBox(const OpSpec& spec, Tile tile) {
-  const int halo = spec.space_taps / 2;
-  return {kPatch + 2 * halo, tile.patches * kPatch + 2 * halo};
+Extent InputBox(const ConvFusion& share, Tile tile) {
+  const int halo = share.conv.window.halo;
+  return {kSubtile + 2 * halo, tile.subtiles * kSubtile + 2 * halo};
 }
 
-ConvParams LayOut(const OpSpec& spec, OpShape shape, int jobs, Tile tile) {
-  const ConvForm form = ConvForm::Of(spec);
-  const int strip_bytes = RoundUp(static_cast<int>(InputBox(spec, tile).pixels()) * kRowBytes, 512);
+ConvParams LayOut(const ConvFusion& share, LaunchShape shape, int jobs, Tile tile) {
+  const FilterLayout layout = FilterLayout::Of(share);
+  const int strip_bytes =
+      RoundUp(static_cast<int>(InputBox(share, tile).pixels()) * kRowBytes, 512);
   const int staging_bytes =
-      spec.pixels ? 0 : kConsumers * tile.patches * kPatch * kPatch * tile.filters * 2;
+      share.pixels ? 0 : kConsumers * tile.subtiles * kSubtile * kSubtile * tile.filters * 2;
   // An input stage lasts for taps^2 weight stages. Both rings reach about as far ahead.
   const int room = kSharedBytes - kSharedOverhead - staging_bytes;
   const int input_bytes = kConsumers * strip_bytes;
   const int weight_bytes = tile.filters * kRowBytes;
-  const int input_stages = std::max(2, room / (input_bytes + form.taps * form.taps * weight_bytes));
-  const int tasks = CountTasks(spec, shape, jobs, tile);
+  const int input_stages =
+      std::max(2, room / (input_bytes + layout.taps * layout.taps * weight_bytes));
+  const int tasks = CountTasks(share, shape, jobs, tile);
   return {
-      .padded_filters = form.padded_filters,
-      .out_channels = spec.out_channels,
-      .norm = spec.norm,
-      .time_taps = spec.pixels ? spec.history() + shape.frames : form.time_taps,
-      .channel_blocks = form.channel_blocks,
-      .whole_blocks = (spec.in_channels * form.channel_bytes + kProductBytes - 1) / kRowBytes,
-      .taps = form.taps,
-      .upsample = spec.upsample,
-      .time_split = spec.time_split * form.points,
-      .variants = form.variants,
+      .padded_filters = layout.padded_filters,
+      .out_channels = share.out_channels(),
+      .norm = share.epilogue.norm,
+      .epsilon = share.epilogue.epsilon,
+      .time_taps = share.pixels ? share.extra_frames() + shape.frames : layout.time_taps,
+      .channel_blocks = layout.channel_blocks,
+      .whole_blocks =
+          (share.conv.in_channels * layout.channel_bytes + kProductBytes - 1) / kRowBytes,
+      .taps = layout.taps,
+      .upsample = share.upsample,
+      .time_split = share.time_split * layout.points,
+      .variants = layout.variants,
       .extent = shape.extent,
-      .frames = StripFrames(spec, shape),
-      .strips_across = CeilDiv(shape.extent.width, tile.patches * kPatch),
-      .strips_down = CeilDiv(shape.extent.height, kPatch),
+      .frames = StripFrames(share, shape),
+      .strips_across = CeilDiv(shape.extent.width, tile.subtiles * kSubtile),
+      .strips_down = CeilDiv(shape.extent.height, kSubtile),
       .jobs = jobs,
-      .filter_tiles = form.padded_filters / tile.filters,
-      .tasks_in_point = tasks / form.points,
+      .filter_tiles = layout.padded_filters / tile.filters,
+      .tasks_in_point = tasks / layout.points,
       .tasks = tasks,
-      .halo = spec.space_taps / 2,
+      .halo = share.conv.window.halo,
       .input_stages = input_stages,
       .strip_bytes = strip_bytes,
       .weight_stages = std::min(kMostStages, (room - input_stages * input_bytes) / weight_bytes)};

@@ -3,25 +3,31 @@
 #ifndef VAESTREAM_KERNELS_SETS_SM90_CONV_TILING_H_
 #define VAESTREAM_KERNELS_SETS_SM90_CONV_TILING_H_
 
-#include "kernels/sets/operator.h"
+#include <vector>
+
+#include "kernels/sets/conv_fusion.h"
 #include "kernels/sets/sm90/conv_params.h"
 
 namespace vaestream::sm90 {
 
-// What the convolution kernel itself does of `spec`, for a step of `frames`. It takes the norm only
-// if one tile holds all of a pixel's channels and the output is plain, and of Winograd's points it
-// takes only the products.
-OpSpec KernelSpec(const OpSpec& spec, int frames);
+// What the convolution kernel itself does of `fusion`, in a launch of `frames`. It takes the norm
+// only if one tile holds all of a pixel's channels and the output is plain, and of Winograd's
+// points it takes only the products.
+ConvFusion KernelShare(const ConvFusion& fusion, int frames);
 
-// The rest take such a spec.
+// The rest take such a share.
 
-Tile ChooseTile(const OpSpec& spec, OpShape shape, int jobs, int multiprocessors);
+// Each is a kernel of its own. There is always one.
+std::vector<Tile> CandidateTiles(const ConvFusion& share);
+
+// The candidate that is fastest by a model of its cost.
+Tile ChooseTile(const ConvFusion& share, LaunchShape shape, int jobs, int multiprocessors);
 
 // Every field but the pointers, the map and the tables of pages.
-ConvParams LayOut(const OpSpec& spec, OpShape shape, int jobs, Tile tile);
+ConvParams LayOut(const ConvFusion& share, LaunchShape shape, int jobs, Tile tile);
 
 // A strip with its halo.
-Extent InputBox(const OpSpec& spec, Tile tile);
+Extent InputBox(const ConvFusion& share, Tile tile);
 
 }  // namespace vaestream::sm90
 

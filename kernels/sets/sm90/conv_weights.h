@@ -3,19 +3,19 @@
 #define VAESTREAM_KERNELS_SETS_SM90_CONV_WEIGHTS_H_
 
 #include "absl/status/statusor.h"
-#include "kernels/sets/operator.h"
+#include "kernels/sets/conv_fusion.h"
 #include "kernels/sets/sm90/conv_params.h"
 
 namespace vaestream::sm90 {
 
-// The convolution that the kernel runs in place of a spec's. See ConvParams for the terms.
+// The convolution that the kernel runs in place of a fusion's. See ConvParams for the terms.
 //
 // Nearest 2x upsampling and then 3x3 taps touch only 2x2 input pixels. So each of an input pixel's
 // four output pixels is a variant with 2x2 summed taps: 4/9 of the work, and no enlarged frame.
 //
 // Three filters would waste most of a product. So for finished frames the filters are those of four
 // successive frames, over the six input frames that these need, with zeros where a tap is unused.
-struct ConvForm {
+struct FilterLayout {
   int variants = 0;
   int points = 0;
   int time_taps = 0;
@@ -24,7 +24,7 @@ struct ConvForm {
   int taps = 0;
   int padded_filters = 0;
 
-  static ConvForm Of(const OpSpec& spec);
+  static FilterLayout Of(const ConvFusion& fusion);
 
   int channel_block() const { return kRowBytes / channel_bytes; }
   // The elements of the packed filter for one time tap of one variant or point.
@@ -42,9 +42,9 @@ struct PackedWeights {
   Buffer gamma;
 };
 
-// Pads everything to the form's sizes.
-absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const OpSpec& spec,
-                                            const OpWeights& weights);
+// Pads everything to the layout's sizes.
+absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const ConvFusion& fusion,
+                                            const FusionWeights& weights);
 
 }  // namespace vaestream::sm90
 

@@ -26,7 +26,7 @@ __device__ __forceinline__ void InitBarrier(uint32_t barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
 }
 
-// Makes freshly initialized barriers visible to the copy engine and the rest of the block.
+// Makes freshly initialized barriers visible to TMA and the rest of the block.
 __device__ __forceinline__ void PublishBarriers() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   __syncthreads();

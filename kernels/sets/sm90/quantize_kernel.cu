@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/forms/form.h"
 #include "kernels/forms/hadamard.h"
 #include "kernels/sets/cuda/elements.cuh"
 #include "kernels/sets/sm90/launch.cuh"
@@ -84,7 +85,8 @@ __global__ void __launch_bounds__(kThreads) Quantize(const __grid_constant__ Par
 #pragma unroll
     for (int c = 0; c < 8; ++c) squares = fmaf(sums[i][c], sums[i][c], squares);
   }
-  const float scale = cuda::InverseLength(cuda::SumAcrossLanes(squares, lanes)) / 2;
+  const float scale =
+      cuda::InverseLength(cuda::SumAcrossLanes(squares, lanes) + p.args.epsilon) / 2;
 
   __half2 pairs[4 * kVectors];
 #pragma unroll
@@ -124,7 +126,7 @@ cudaError_t LaunchQuantize(const EpilogueArgs& args, cudaStream_t stream) {
                                      Quantize<4>, Quantize<5>, nullptr,     Quantize<7>};
   const dim3 grid(CeilDiv<int64_t>(args.pixels * shape.lanes, kThreads), args.frames);
   const Params params = {args, __builtin_ctz(shape.lanes),
-                         1 / (args.step * std::sqrt(static_cast<float>(args.channels)))};
+                         1 / (args.int8_scale * std::sqrt(static_cast<float>(args.channels)))};
   return LaunchEarly(kernels[shape.vectors], grid, kThreads, 0, stream, params);
 }
 

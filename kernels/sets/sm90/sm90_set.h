@@ -3,14 +3,16 @@
 
 #include <memory>
 
-#include "kernels/sets/cuda/cuda_device.h"
+#include "absl/status/statusor.h"
 #include "kernels/sets/operator.h"
+#include "kernels/sets/precision.h"
 
 namespace vaestream::sm90 {
 
-// The `sm90` set, for compute capability 9.0 only, in fp16 or bf16: convolutions and attention of
-// our own, on wgmma and the tensor copy engine. One launch serves all the jobs of a step.
-std::unique_ptr<OperatorSet> OpenSm90Set(std::shared_ptr<cuda::CudaDevice> device, DType dtype);
+// The `sm90` set: convolutions and attention of our own, on wgmma and TMA. One launch serves all
+// the jobs of a step. `device` is a CudaDevice.
+absl::StatusOr<std::unique_ptr<OperatorSet>> OpenSet(const std::shared_ptr<Device>& device,
+                                                     Precision precision);
 
 }  // namespace vaestream::sm90
 

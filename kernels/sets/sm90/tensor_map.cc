@@ -21,7 +21,7 @@ decltype(&cuTensorMapEncodeTiled) FindEncoder() {
 
 PagedTensor::PagedTensor(std::span<const Job> jobs) {
   for (const Job& job : jobs) {
-    for (const void* frame : job.input) {
+    for (const void* frame : job.inputs[0]) {
       if (frame == nullptr) continue;
       const auto* page = static_cast<const std::byte*>(frame);
       lowest_ = lowest_ == nullptr ? page : std::min(lowest_, page, std::less());

@@ -11,12 +11,12 @@
 
 namespace vaestream::sm90 {
 
-// Lets the copy engine read frames wherever their pages lie. The tensor is [page, y, x, channel],
+// Lets TMA read frames wherever their pages lie. The tensor is [page, y, x, channel],
 // and its page axis steps by kAddressAlignment from the lowest page: so a page's handle is its
 // distance from there, and one map serves every frame of every job of a launch.
 class PagedTensor {
  public:
-  // Covers the input frames of `jobs`.
+  // Covers the first input of each of `jobs`.
   explicit PagedTensor(std::span<const Job> jobs);
 
   // A null page gets a handle outside the tensor, and so reads as zeros.

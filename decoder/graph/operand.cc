@@ -1,0 +1,88 @@
+#include "decoder/graph/operand.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace vaestream {
+namespace {
+
+// Adds the segments of `frames` of an operand, which are those frames plus `shift` of node `id`.
+void Trace(const Graph& graph, NodeId id, Range frames, int64_t shift,
+           std::vector<Operand::Segment>& segments) {
+  if (frames.size() <= 0) return;
+  const Node& node = graph[id];
+  if (const auto* drop = std::get_if<DropFrames>(&node.op)) {
+    Trace(graph, node.inputs[0], frames, shift + drop->count, segments);
+  } else if (const auto* prepend = std::get_if<PrependFrames>(&node.op)) {
+    const int64_t seam = std::clamp(prepend->count - shift, frames.begin, frames.end);
+    Trace(graph, node.inputs[0], {frames.begin, seam}, shift, segments);
+    Trace(graph, node.inputs[1], {seam, frames.end}, shift - prepend->count, segments);
+  } else {
+    segments.push_back({id, frames, shift});
+  }
+}
+
+}  // namespace
+
+Operand::Operand(const Graph& graph, const Layer& layer, int part)
+    : shape_(graph[layer.nodes[part]].shape),
+      window_(layer.fused.window(part)),
+      form_(layer.fused.parts[part].form) {
+  constexpr int64_t kEndless = INT64_MAX / 2;
+  Trace(graph, layer.nodes[part], {0, kEndless}, 0, segments_);
+}
+
+PageId Operand::Page(int64_t index) const {
+  const auto holds = [&](const Segment& segment) { return index < segment.frames.end; };
+  const Segment& segment = *std::ranges::find_if(segments_, holds);
+  return {segment.value, index + segment.shift};
+}
+
+int64_t Operand::OldestFrame(int64_t frame, int64_t least_length) const {
+  int64_t oldest = frame - window_.past;
+  // At the end of a clip, these two rules read further back than the window itself.
+  const int64_t least_total = std::max(shape_.frames(least_length), frame + 1);
+  if (window_.time == Padding::kReflect)
+    oldest = std::min(oldest, least_total - 1 - window_.future);
+  if (window_.time == Padding::kShift) oldest = std::min(oldest, least_total - window_.time_taps());
+  return std::max<int64_t>(oldest, 0);
+}
+
+int64_t Operand::OldestPage(int64_t frame, int64_t least_length) const {
+  return TileFrames(form_) > 0 ? PagesBefore(form_, frame) : OldestFrame(frame, least_length);
+}
+
+int Operand::SlidingFrames(int64_t first, int frames, int64_t length) const {
+  if (window_.time != Padding::kShift || window_.time_taps() == 1) return frames;
+  const auto start = [&](int64_t at) { return window_.SourceFrame(at, 0, shape_.frames(length)); };
+  int sliding = 1;
+  while (sliding < frames && start(first + sliding) != start(first + sliding - 1)) ++sliding;
+  return sliding;
+}
+
+PageIds Operand::Reads(int64_t first, int frames, int64_t length) const {
+  PageIds pages;
+  if (TileFrames(form_) > 0) {
+    for (int i = 0; i < PagesFor(form_, frames); ++i) {
+      pages.push_back(Page(PagesBefore(form_, first) + i));
+    }
+    return pages;
+  }
+  // Every tap of the first frame, and then the last tap of each later one.
+  const int last_tap = window_.time_taps() - 1;
+  for (int i = 0; i < frames + last_tap; ++i) {
+    const int tap = std::min(i, last_tap);
+    const std::optional<int64_t> source =
+        window_.SourceFrame(first + i - tap, tap, shape_.frames(length));
+    pages.push_back(source ? Page(*source) : PageId{});
+  }
+  return pages;
+}
+
+int64_t PagesBefore(Form form, int64_t frames) {
+  const int tile = TileFrames(form);
+  if (tile == 0 || frames == 0) return frames;
+  return 1 + (frames - 1) / tile * PagesFor(form, tile);
+}
+
+}  // namespace vaestream

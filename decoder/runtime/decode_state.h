@@ -1,0 +1,63 @@
+#ifndef VAESTREAM_DECODER_RUNTIME_DECODE_STATE_H_
+#define VAESTREAM_DECODER_RUNTIME_DECODE_STATE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "decoder/graph/schedule.h"
+#include "decoder/runtime/plan.h"
+#include "decoder/runtime/step_buffers.h"
+
+namespace vaestream {
+
+// One session on the device: where it stands in its clip, and the pages that it holds. Made by
+// Decoder::Open, and must not outlive its decoder.
+class DecodeState {
+ public:
+  // A session has this many StepBuffers, and so at most this many steps whose frames are unread.
+  static constexpr int kStepsInFlight = 3;
+
+  DecodeState(const DecodeState&) = delete;
+  DecodeState& operator=(const DecodeState&) = delete;
+  ~DecodeState();
+
+  // Forgets the clip, and goes on from `step` of another. Only the layers that reach
+  // `first_wanted_frame` or a later one run, and `step` must be early enough for all of those.
+  void Restart(int64_t step = 0, int64_t first_wanted_frame = 0);
+
+  // Gives up the host memory that the pixels of its StepResults point into, so that they can
+  // outlive the session. Nothing but destroying it may follow.
+  std::vector<Buffer> TakeFrames();
+
+  const StepBuffers& buffers(int index) const { return *buffers_[index]; }
+
+ private:
+  friend class Decoder;
+  friend class Executor;
+
+  DecodeState(std::shared_ptr<Arena> arena, const Schedule& schedule);
+
+  // Takes the pages that `launch` writes, and returns all that it uses.
+  Job Begin(const Launch& launch);
+  void End(const Launch& launch);
+  void Take(PageId id);
+  Pages Find(const PageIds& ids) const;
+
+  const Schedule& schedule_;
+  // In this order, so that pages go back before their reservation, and that before its pool.
+  const std::shared_ptr<Arena> arena_;
+  std::unique_ptr<PagePool::Reservation> reservation_;
+  absl::flat_hash_map<PageId, PagePool::Page> pages_;
+
+  std::array<std::unique_ptr<StepBuffers>, kStepsInFlight> buffers_;
+  Position position_;  // Of the next step.
+  int64_t first_wanted_frame_ = 0;
+  Rebuild rebuild_;
+};
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_DECODER_RUNTIME_DECODE_STATE_H_

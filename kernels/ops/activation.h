@@ -1,0 +1,23 @@
+#ifndef VAESTREAM_KERNELS_OPS_ACTIVATION_H_
+#define VAESTREAM_KERNELS_OPS_ACTIVATION_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/ops/operands.h"
+
+namespace vaestream {
+
+// x * sigmoid(x), for each value.
+struct Silu {
+  static constexpr int kInputs = 1;
+
+  static std::string Describe() { return "silu"; }
+  static absl::StatusOr<ValueShape> Shape(Shapes inputs) { return inputs[0]; }
+  static Channels Reference(const Operands& operands, PixelIndex at);
+  auto operator<=>(const Silu&) const = default;
+};
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_KERNELS_OPS_ACTIVATION_H_

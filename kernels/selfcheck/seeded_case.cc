@@ -1,0 +1,155 @@
+#include "kernels/selfcheck/seeded_case.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/forms/quantize.h"
+#include "kernels/forms/winograd.h"
+#include "kernels/selfcheck/seeded.h"
+
+namespace vaestream {
+namespace {
+
+// Frames repeat after this many pixels, so that huge ones need little host memory. It is prime, so
+// an index that wraps at a power of two lands on other values.
+constexpr int64_t kPeriod = 4099;
+
+// Takes `values` as rotated pixels and rounds them to whole levels. Returns the levels, and leaves
+// the plain pixels that these stand for.
+std::vector<std::byte> RoundToLevels(std::span<float> values, int channels, float scale) {
+  std::vector<std::byte> levels(values.size());
+#pragma omp parallel for if (values.size() > 1 << 16)
+  for (size_t first = 0; first < values.size(); first += channels) {
+    for (size_t i = first; i < first + channels; ++i) {
+      const auto level = static_cast<int8_t>(std::lrint(values[i] / scale));
+      levels[i] = static_cast<std::byte>(level);
+      values[i] = static_cast<float>(level) * scale;
+    }
+    Rotate(values.subspan(first, channels), /*inverse=*/true);
+  }
+  return levels;
+}
+
+Weights ConvWeights(const Conv& conv, bool copies, bool reads_int8) {
+  const int64_t size = conv.filter_size();
+  const int64_t filters = conv.out_channels;
+  if (copies) {
+    Weights weights = {std::vector<float>(filters * size), std::vector<float>(filters)};
+    for (int64_t f = 0; f < filters; ++f) weights.filter[f * size + f * 7919 % size] = 1;
+    return weights;
+  }
+  const float radius = std::sqrt(3.0F / size);
+  Weights weights = {SeededValues(1, filters * size, radius), SeededValues(2, filters, 0.5)};
+  // Filters that 8 bits hold exactly, each with a scale of its own, so that no more error is
+  // allowed than in fp16.
+  for (int64_t f = 0; reads_int8 && f < filters; ++f) {
+    const std::span<float> filter = std::span(weights.filter).subspan(f * size, size);
+    filter[0] = radius;
+    RoundToLevels(filter, conv.in_channels, radius / kTopLevel);
+    for (float& value : filter) value *= 1 - static_cast<float>(f % 7) / 14;
+  }
+  return weights;
+}
+
+}  // namespace
+
+std::vector<Weights> SeededWeights(const OpCase& test) {
+  const std::vector<ValueShape> shapes = test.fused.shapes();
+  std::vector<Weights> all;
+  for (const Fused::Part& part : test.fused.parts) {
+    const int channels = shapes[all.size()].channels;
+    Weights& weights = all.emplace_back();
+    if (const Conv* conv = std::get_if<Conv>(&part.op)) {
+      weights = ConvWeights(*conv, test.copy_filter,
+                            test.fused.parts[part.inputs[0]].form == Form::kInt8);
+    } else if (Is<Norm>(part.op)) {
+      const float root = std::sqrt(static_cast<float>(channels));
+      weights.gamma = SeededValues(3, channels, root / 2, root);
+    }
+    // An output's scale is small enough for some values to be clipped.
+    weights.int8_scale = (Is<Input>(part.op) ? test.magnitude : 1.8F) / kTopLevel;
+  }
+  return all;
+}
+
+SeededJob::SeededJob(const OpCase& test, std::span<const Weights> weights, DType dtype, int index)
+    : test_(test),
+      weights_(weights),
+      dtype_(dtype),
+      shapes_(test.fused.shapes()),
+      next_seed_(10 + uint64_t{100} * index),
+      frames_(shapes_.size()),
+      pages_(shapes_.size()) {
+  for (const int part : test.fused.inputs()) SeedInput(part);
+  const int last = test.fused.outputs().back();
+  for (int t = 0; t < KeptFrames(test.fused.parts[last].form); ++t) {
+    kept_pages_.push_back(Store(last, kept_.emplace_back(NewPattern(last)), Form::kPlain));
+  }
+}
+
+SeededJob::Pattern SeededJob::NewPattern(int part) {
+  const int64_t pixels = std::min(extent(part).pixels(), kPeriod);
+  return SeededValues(next_seed_++, pixels * shapes_[part].channels, test_.magnitude);
+}
+
+SeededJob::PageStart SeededJob::Store(int part, Pattern& pattern, Form form) const {
+  if (form == Form::kInt8) {
+    return RoundToLevels(pattern, shapes_[part].channels, weights_[part].int8_scale);
+  }
+  PageStart bytes(pattern.size() * ByteSize(dtype_));
+  FromFloats(pattern, dtype_, bytes.data());
+  ToFloats(dtype_, bytes.data(), pattern);
+  return bytes;
+}
+
+void SeededJob::SeedInput(int part) {
+  const Form form = test_.fused.parts[part].form;
+  const int frames = test_.shape.frames;
+  const int earlier = test_.fused.window(part).time_taps() - 1;
+  const bool mixed = IsTile(form, frames);
+  // A lone frame of a Winograd form is a clip's first: zeros precede it, and have no pages.
+  const int unpaged = earlier + frames - test_.fused.InputPages(part, frames);
+  std::vector<Pattern>& patterns = frames_[part];
+  patterns.resize(earlier + frames);
+  for (int t = unpaged; t < earlier + frames; ++t) {
+    if (t >= std::min(test_.absent_history, earlier)) patterns[t] = NewPattern(part);
+    if (!mixed) pages_[part].push_back(Store(part, patterns[t], form));
+  }
+  for (int j = 0; mixed && j < earlier + frames; ++j) {
+    const Winograd winograd(frames);
+    Pattern point(patterns.back().size());
+    for (size_t t = 0; t < patterns.size(); ++t) {
+      const auto weight = static_cast<float>(winograd.input[j][t]);
+      for (size_t i = 0; i < patterns[t].size(); ++i) point[i] += weight * patterns[t][i];
+    }
+    pages_[part].push_back(Store(part, point, Form::kPlain));
+  }
+}
+
+Channels SeededJob::Read(const Pattern& pattern, int part, PixelIndex at) const {
+  const int channels = shapes_[part].channels;
+  if (pattern.empty()) return Channels(channels);
+  const auto first =
+      pattern.begin() + (int64_t{at.y} * extent(part).width + at.x) % kPeriod * channels;
+  return {first, first + channels};
+}
+
+Channels SeededJob::Kept(PixelIndex at) const {
+  return Read(kept_[at.frame], static_cast<int>(shapes_.size()) - 1, at);
+}
+
+const Channels& SeededJob::Expected(int part, PixelIndex at) {
+  const Fused::Part& made = test_.fused.parts[part];
+  if (Is<Input>(made.op)) {
+    at = {at.frame, 0, static_cast<int>((int64_t{at.y} * extent(part).width + at.x) % kPeriod)};
+  }
+  Channels& known = known_[{part, at}];
+  if (!known.empty()) return known;
+  if (Is<Input>(made.op)) return known = Read(frames_[part][at.frame], part, at);
+  const auto read = [&](int input, PixelIndex where) -> const Channels& {
+    return Expected(made.inputs[input], where);
+  };
+  return known = Reference(made.op, {read, extent(made.inputs[0]), weights_[part]}, at);
+}
+
+}  // namespace vaestream

@@ -1,0 +1,60 @@
+// Short ways to write the fusions that tests run.
+#ifndef VAESTREAM_KERNELS_TEST_UTIL_FUSIONS_H_
+#define VAESTREAM_KERNELS_TEST_UTIL_FUSIONS_H_
+
+#include <utility>
+
+#include "kernels/sets/fused.h"
+
+namespace vaestream {
+
+// Builds a Fused in which each operator reads the one before, and the last is stored.
+class Chain {
+ public:
+  explicit Chain(int channels) : fused_{{{.op = Input{channels}}}} {}
+
+  Chain Then(const Op& op) const {
+    Chain next = *this;
+    std::vector<Fused::Part>& parts = next.fused_.parts;
+    std::vector<int> inputs = {static_cast<int>(parts.size()) - 1};
+    if (Is<Add>(op)) {
+      inputs.push_back(static_cast<int>(parts.size()));
+      parts.push_back({.op = Input{shape().channels, shape().scale}});
+    }
+    parts.push_back({op, std::move(inputs)});
+    return next;
+  }
+
+  Chain Convolve(int out, Window window = {}) const {
+    return Then(Conv{shape().channels, out, window});
+  }
+  Chain Upsample(int factor) const { return Then(Shuffle::Nearest(shape().channels, factor)); }
+  Chain NormSilu(float epsilon = 0) const { return Then(Norm{epsilon}).Then(Silu{}); }
+
+  // Also stores the result so far.
+  Chain Raw() const {
+    Chain next = *this;
+    next.fused_.parts.back().stored = true;
+    return next;
+  }
+
+  Fused WithForms(Form in, Form out) const {
+    Fused fused = *this;
+    fused.parts.front().form = in;
+    fused.parts.back().form = out;
+    return fused;
+  }
+
+  operator Fused() const { return Raw().fused_; }  // NOLINT(google-explicit-constructor)
+
+ private:
+  ValueShape shape() const { return fused_.shapes().back(); }
+
+  Fused fused_;
+};
+
+inline constexpr Window kCausal3x3x3 = {.past = 2, .halo = 1};
+
+}  // namespace vaestream
+
+#endif  // VAESTREAM_KERNELS_TEST_UTIL_FUSIONS_H_
