@@ -11,9 +11,9 @@
 
 namespace vaestream {
 
-enum class Container : uint8_t { kNpy, kSafetensors, kTorch };
+enum class Container : uint8_t { kNpy, kSafetensors, kTorch, kNpz };
 
-// "npy", "safetensors" or "torch.save".
+// "npy", "safetensors", "torch.save" or "npz".
 std::string_view Name(Container container);
 
 struct ArrayFile {
@@ -24,11 +24,13 @@ struct ArrayFile {
   Metadata metadata;  // Only safetensors have any.
 };
 
-// The arrays may point into `file`, which must outlive them. Only .npy gives column-major ones;
+// The arrays may point into `file`, which must outlive them. Only NumPy's are ever column-major;
 // 8-bit floats come out as bf16. With `wanted`, other arrays are left out and not unpacked.
 //
-// INVALID_ARGUMENT if `file` is of another format, is malformed or truncated, would unpack to far
-// more than its size, or is a pickle that names anything but tensors and plain data.
+// Nothing in a pickle is run: objects other than tensors and plain data are passed over.
+//
+// INVALID_ARGUMENT if `file` is of another format, is malformed or truncated, or would unpack to
+// far more than its size.
 absl::StatusOr<ArrayFile> ParseArrayFile(std::string_view file, const NameFilter& wanted = nullptr);
 
 }  // namespace vaestream

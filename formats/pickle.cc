@@ -7,7 +7,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "formats/array.h"
 
 namespace vaestream {
 namespace {
@@ -25,21 +24,20 @@ enum Opcode : uint8_t {
   kMark = '(', kStop = '.', kPop = '0', kPopMark = '1', kNone = 'N', kBinFloat = 'G',
   kBinInt = 'J', kBinInt1 = 'K', kBinInt2 = 'M', kLong1 = 0x8a, kTrue = 0x88, kFalse = 0x89,
   kBinString = 'T', kShortBinString = 'U', kBinUnicode = 'X', kShortBinUnicode = 0x8c,
-  kBinBytes = 'B', kShortBinBytes = 'C', kByteArray8 = 0x96,
+  kBinBytes = 'B', kShortBinBytes = 'C', kBinBytes8 = 0x8e, kByteArray8 = 0x96, kLong4 = 0x8b,
   kEmptyTuple = ')', kTuple = 't', kTuple1 = 0x85, kTuple2 = 0x86, kTuple3 = 0x87,
   kEmptyList = ']', kAppend = 'a', kAppends = 'e', kEmptySet = 0x8f, kAddItems = 0x90,
   kFrozenSet = 0x91, kEmptyDict = '}', kSetItem = 's', kSetItems = 'u',
   kBinGet = 'h', kLongBinGet = 'j', kBinPut = 'q', kLongBinPut = 'r', kMemoize = 0x94,
   kGlobal = 'c', kStackGlobal = 0x93, kReduce = 'R', kNewObj = 0x81, kBuild = 'b',
-  kBinPersId = 'Q', kProto = 0x80, kFrame = 0x95,
+  kNewObjEx = 0x92, kBinPersId = 'Q', kProto = 0x80, kFrame = 0x95,
 };
 // clang-format on
 
 // After a fault the helpers give harmless values, so that only Parse has to look for one.
 class Parser {
  public:
-  Parser(std::string_view& bytes, absl::FunctionRef<bool(std::string_view)> allowed)
-      : bytes_(bytes), allowed_(allowed) {}
+  explicit Parser(std::string_view& bytes) : bytes_(bytes) {}
 
   absl::StatusOr<Pickle> Parse() && {
     for (int count = 0; count < kMostOpcodes; ++count) {
@@ -69,8 +67,8 @@ class Parser {
       case kNone:            return Push({});
       case kBinFloat:        return PushOpaque(8);
       case kShortBinBytes:   return PushOpaque(Unsigned(1));
-      case kBinBytes:        return PushOpaque(Unsigned(4));
-      case kByteArray8:      return PushOpaque(Unsigned(8));
+      case kBinBytes: case kLong4:       return PushOpaque(Unsigned(4));
+      case kByteArray8: case kBinBytes8: return PushOpaque(Unsigned(8));
       case kTrue:            return PushInteger(1);
       case kFalse:           return PushInteger(0);
       case kBinInt1:         return PushInteger(Unsigned(1));
@@ -97,7 +95,8 @@ class Parser {
 
       case kGlobal: case kStackGlobal: return PushGlobal(opcode);
       case kReduce: case kNewObj:      return PushCall();
-      case kBinPersId:       return Push({.kind = Kind::kPersistent, .items = PopArguments()});
+      case kNewObjEx:        Pop(); return PushCall();
+      case kBinPersId:       return PushPersistent();
       default: return Fail(absl::StrFormat("has the opcode 0x%02x, which is not one for data",
                                            static_cast<int>(opcode)));
     }
@@ -155,19 +154,20 @@ class Parser {
       module = Pop()->text;
     }
     const std::string& global = pickle_.globals.emplace_back(absl::StrCat(module, ".", name));
-    if (!allowed_(global)) {
-      Fail(absl::StrCat("names ", Quoted(global),
-                        ", which is not allowed; save only tensors, in plain dicts and lists"));
-    }
     Push({.kind = Kind::kGlobal, .text = global});
   }
 
   void PushCall() {
-    Items arguments = PopArguments();
+    const PickleValue* arguments = Pop();
     const PickleValue* callee = Pop();
-    if (callee->kind != Kind::kGlobal) return Fail("calls what is not a global");
-    if (callee->text == "collections.OrderedDict") return Push({.kind = Kind::kDict});
-    Push({.kind = Kind::kCall, .text = callee->text, .items = std::move(arguments)});
+    // Nothing that makes a tensor is called in any other way, or with more.
+    if (callee->kind != Kind::kGlobal || !IsShortTuple(*arguments)) return Push({});
+    Push({.kind = Kind::kCall, .text = callee->text, .items = arguments->items});
+  }
+
+  void PushPersistent() {
+    const PickleValue* id = Pop();
+    Push({.kind = Kind::kPersistent, .items = IsShortTuple(*id) ? id->items : Items()});
   }
 
   PickleValue* Top() {
@@ -200,17 +200,16 @@ class Parser {
     return items;
   }
 
-  Items PopArguments() {
-    const PickleValue* tuple = Pop();
-    if (tuple->kind == Kind::kSequence && tuple->items.size() <= kMostArguments) {
-      return tuple->items;
-    }
-    Fail("has arguments that are not a short tuple");
-    return {};
+  static bool IsShortTuple(const PickleValue& value) {
+    return value.kind == Kind::kSequence && value.items.size() <= kMostArguments;
   }
 
   void Extend(Kind kind, const Items& items) {
     PickleValue* container = Top();
+    // An OrderedDict, a deque or a subclass of a container is made by a call, and then filled.
+    if (container->kind == Kind::kCall || container->kind == Kind::kOpaque) {
+      *container = {.kind = kind};
+    }
     if (container->kind != kind || (kind == Kind::kDict && items.size() % 2 != 0)) {
       return Fail("adds items to what cannot take them");
     }
@@ -226,7 +225,6 @@ class Parser {
   }
 
   std::string_view& bytes_;
-  absl::FunctionRef<bool(std::string_view)> allowed_;
   absl::Status status_;
   Pickle pickle_;
   std::vector<PickleValue*> stack_;
@@ -236,9 +234,6 @@ class Parser {
 
 }  // namespace
 
-absl::StatusOr<Pickle> ParsePickle(std::string_view& bytes,
-                                   absl::FunctionRef<bool(std::string_view global)> allowed) {
-  return Parser(bytes, allowed).Parse();
-}
+absl::StatusOr<Pickle> ParsePickle(std::string_view& bytes) { return Parser(bytes).Parse(); }
 
 }  // namespace vaestream

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace vaestream {
@@ -16,7 +15,7 @@ namespace vaestream {
 // Values can be shared and can contain themselves, so a walk must bound its depth and its steps.
 struct PickleValue {
   enum class Kind : uint8_t {
-    kOpaque,      // None, a float, bytes or an integer beyond 64 bits.
+    kOpaque,      // None, a float, bytes, a vast integer, or what an object's method returns.
     kInteger,     // `integer`; also a boolean.
     kString,      // `text`.
     kSequence,    // `items` of a tuple, list or set.
@@ -42,11 +41,10 @@ struct Pickle {
   std::deque<std::string> globals;
 };
 
-// Consumes one pickle from the front of `bytes`. An OrderedDict comes out as a dict, and objects'
-// attributes are dropped. INVALID_ARGUMENT if it is malformed, or names a global that is not
-// `allowed`.
-absl::StatusOr<Pickle> ParsePickle(std::string_view& bytes,
-                                   absl::FunctionRef<bool(std::string_view global)> allowed);
+// Consumes one pickle from the front of `bytes`. An object that is given items, such as an
+// OrderedDict, comes out as a dict or a sequence. Objects' attributes are dropped. INVALID_ARGUMENT
+// if it is malformed.
+absl::StatusOr<Pickle> ParsePickle(std::string_view& bytes);
 
 }  // namespace vaestream
 

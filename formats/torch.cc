@@ -15,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "formats/convert.h"
 #include "formats/pickle.h"
+#include "formats/unpack_budget.h"
 #include "formats/zip_archive.h"
 
 namespace vaestream {
@@ -23,7 +24,6 @@ namespace {
 using Kind = PickleValue::Kind;
 using Arguments = std::span<const PickleValue* const>;
 
-constexpr std::string_view kZipMagic = "PK\3\4";
 // The number that the older format pickles first.
 constexpr std::string_view kLegacyMagic = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
@@ -68,29 +68,12 @@ constexpr std::string_view kParameter = "torch._utils._rebuild_parameter";
 constexpr std::string_view kParameterWithState = "torch._utils._rebuild_parameter_with_state";
 constexpr std::string_view kTensorWithState = "torch._tensor._rebuild_from_type_v2";
 
-// With kTypes, the whole allow-list. Protocol 2 writes sets and bytes as calls.
-constexpr std::string_view kGlobals[] = {kTensorV2,
-                                         kTensorV3,
-                                         kParameter,
-                                         kParameterWithState,
-                                         kTensorWithState,
-                                         "torch.Tensor",
-                                         "torch.Size",
-                                         "torch.device",
-                                         "_codecs.encode",
-                                         "__builtin__.set",
-                                         "collections.OrderedDict"};
-
 const ElementType* FindType(std::string_view global) {
   if (!absl::ConsumePrefix(&global, "torch.") || global.empty()) return nullptr;
   absl::ConsumePrefix(&global, "cuda.");
   const auto* type = std::ranges::find_if(
       kTypes, [&](const ElementType& t) { return t.name == global || t.storage == global; });
   return type == std::end(kTypes) ? nullptr : type;
-}
-
-bool Allowed(std::string_view global) {
-  return std::ranges::count(kGlobals, global) > 0 || FindType(global) != nullptr;
 }
 
 bool IsNatural(const PickleValue* value) {
@@ -126,22 +109,29 @@ std::optional<StorageId> ReadStorageId(const PickleValue& id) {
 class Reader {
  public:
   Reader(std::string_view file, const NameFilter& wanted)
-      : file_(file), wanted_(wanted), limit_((uint64_t{64} << 20) + 8 * file.size()) {}
+      : file_(file), wanted_(wanted), budget_(file.size()) {}
 
   absl::StatusOr<NamedArrays> Read() && {
-    ASSIGN_OR_RETURN(const Pickle pickle, file_.starts_with(kZipMagic) ? OpenZip() : OpenLegacy());
+    ASSIGN_OR_RETURN(const Pickle pickle, LooksLikeZip(file_) ? OpenZip() : OpenLegacy());
     RETURN_IF_ERROR(Walk(*pickle.root, "", 0));
+    // Tensors that only an object's attributes hold have no names here.
+    if (!has_tensor_ && pickle.root->kind == Kind::kCall) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the file holds an object, ", Quoted(pickle.root->text),
+          ", and no tensor beside it; save a tensor, a dict of them, or a module's state_dict()"));
+    }
     return std::move(arrays_);
   }
 
  private:
   absl::StatusOr<Pickle> OpenZip() {
     ASSIGN_OR_RETURN(zip_, ZipArchive::Open(file_));
-    const std::string_view first = zip_->FirstName();
+    const std::vector<std::string> names = zip_->Names();
+    const std::string first = names.empty() ? "" : names.front();
     folder_ = first.substr(0, first.find('/') + 1);
     if (!zip_->Has(folder_ + "data.pkl")) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "this zip file is not from torch.save: it has ", Quoted(first),
+          "this zip file is neither from torch.save nor a .npz: it has ", Quoted(first),
           " and no data.pkl; save the array with numpy.save, torch.save or safetensors"));
     }
     if (zip_->Has(folder_ + "byteorder")) {
@@ -149,7 +139,7 @@ class Reader {
       big_endian_ = order.view == "big";
     }
     ASSIGN_OR_RETURN(pickle_bytes_, Unpack("data.pkl"));
-    return ParsePickle(pickle_bytes_.view, Allowed);
+    return ParsePickle(pickle_bytes_.view);
   }
 
   // Five pickles: the magic number, a version, facts of the machine, the object and its storages'
@@ -159,9 +149,9 @@ class Reader {
     if (rest.substr(0, 32).find(kLegacyMagic) == std::string_view::npos) {
       return absl::InvalidArgumentError("this is a plain pickle; save the tensors with torch.save");
     }
-    for (int i = 0; i < 3; ++i) RETURN_IF_ERROR(ParsePickle(rest, Allowed).status());
-    ASSIGN_OR_RETURN(Pickle pickle, ParsePickle(rest, Allowed));
-    ASSIGN_OR_RETURN(const Pickle keys, ParsePickle(rest, Allowed));
+    for (int i = 0; i < 3; ++i) RETURN_IF_ERROR(ParsePickle(rest).status());
+    ASSIGN_OR_RETURN(Pickle pickle, ParsePickle(rest));
+    ASSIGN_OR_RETURN(const Pickle keys, ParsePickle(rest));
     std::map<std::string_view, int> element_bytes;
     for (const PickleValue& value : pickle.values) {
       if (const auto id = ReadStorageId(value)) element_bytes[id->key] = id->type->bytes;
@@ -181,23 +171,8 @@ class Reader {
     return pickle;
   }
 
-  // Deflated entries, expanded views and shared containers can all make much of a small file.
-  absl::Status Spend(uint64_t bytes) {
-    if (bytes <= limit_ - spent_) {
-      spent_ += bytes;
-      return absl::OkStatus();
-    }
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "the file unpacks to more than %d bytes, the limit for one of %d; save tensors that are "
-        "contiguous(), and do not compress the file",
-        limit_, file_.size()));
-  }
-
   absl::StatusOr<SharedBytes> Unpack(std::string_view entry) {
-    const std::string name = absl::StrCat(folder_, entry);
-    ASSIGN_OR_RETURN(const uint64_t size, zip_->Size(name));
-    RETURN_IF_ERROR(Spend(size));
-    return zip_->Read(name);
+    return zip_->Read(absl::StrCat(folder_, entry), budget_);
   }
 
   absl::StatusOr<SharedBytes> Storage(std::string_view key) {
@@ -212,7 +187,7 @@ class Reader {
       return absl::InvalidArgumentError(
           absl::StrCat(Quoted(name), " is nested more than ", kDeepest, " deep"));
     }
-    RETURN_IF_ERROR(Spend(sizeof(Array) + name.size()));
+    RETURN_IF_ERROR(budget_.Spend(sizeof(Array) + name.size()));
     const auto child = [&](const absl::AlphaNum& key) {
       return absl::StrCat(name, name.empty() ? "" : ".", key);
     };
@@ -244,6 +219,7 @@ class Reader {
 
   absl::Status AddTensor(std::string_view callee, Arguments arguments, const std::string& name) {
     if (callee != kTensorV2 && callee != kTensorV3) return absl::OkStatus();
+    has_tensor_ = true;
     if (wanted_ && !wanted_(name)) return absl::OkStatus();
     ASSIGN_OR_RETURN(Array array, ReadTensor(arguments, callee == kTensorV3),
                      _.SetPrepend()
@@ -271,7 +247,7 @@ class Reader {
     if (arguments.size() > required && !arguments[required]->items.empty()) {
       return absl::InvalidArgumentError("it is lazily negated; save its resolve_neg()");
     }
-    RETURN_IF_ERROR(Spend(*bytes));
+    RETURN_IF_ERROR(budget_.Spend(*bytes));
     if (*bytes > 0) {
       ASSIGN_OR_RETURN(const SharedBytes storage, Storage(id->key));
       RETURN_IF_ERROR(View(storage, arguments[1]->integer, *strides, type->bytes, array));
@@ -311,8 +287,7 @@ class Reader {
 
   const std::string_view file_;
   const NameFilter& wanted_;
-  const uint64_t limit_;
-  uint64_t spent_ = 0;
+  UnpackBudget budget_;
 
   std::optional<ZipArchive> zip_;
   std::string folder_;  // That every entry lies in.
@@ -321,12 +296,13 @@ class Reader {
 
   std::map<std::string_view, SharedBytes> storages_;
   NamedArrays arrays_;
+  bool has_tensor_ = false;  // Wanted or not.
 };
 
 }  // namespace
 
 bool LooksLikeTorch(std::string_view file) {
-  return file.starts_with(kZipMagic) || file.starts_with('\x80');
+  return LooksLikeZip(file) || file.starts_with('\x80');
 }
 
 absl::StatusOr<NamedArrays> ParseTorch(std::string_view file, const NameFilter& wanted) {

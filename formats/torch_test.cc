@@ -32,6 +32,7 @@ TEST(ArrayFileTest, TellsFormatsByContent) {
   for (const auto& [name, container, key] :
        {std::tuple{"fp32.npy", Container::kNpy, ""},
         {"comfy.latent", Container::kSafetensors, "latent_tensor"},
+        {"arrays.npz", Container::kNpz, "arr_0"},
         {"bare.pt", Container::kTorch, ""},
         {"repacked.pt", Container::kTorch, ""},
         {"no_crc.pt", Container::kTorch, ""}}) {
@@ -43,8 +44,8 @@ TEST(ArrayFileTest, TellsFormatsByContent) {
   }
   EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("every_type.safetensors"))).value().metadata,
               ElementsAre(Pair("format", "pt")));
-  EXPECT_THAT(ParseArrayFile("GGUF version 3"), Invalid("neither", "GGUF"));
-  EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("arrays.npz"))), Invalid("arr_0.npy", "numpy.save"));
+  EXPECT_THAT(ParseArrayFile("GGUF version 3"), Invalid("a GGUF file"));
+  EXPECT_THAT(ParseArrayFile("GIF89a, a picture"), Invalid("neither", "GIF89a"));
   EXPECT_THAT(ParseArrayFile("\x80\2]K\1aK\2a."), Invalid("plain pickle"));
 }
 
@@ -83,14 +84,41 @@ TEST(TorchTest, ReadsEveryTypeViewAndNesting) {
   }
 }
 
-TEST(TorchTest, NamesTheGlobalThatItRefuses) {
-  EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("code.pt"))), Invalid("\"posix.system\""));
-  EXPECT_THAT(ParseArrayFile(Legacy("\x8c\5torch\x8c\4load\x93")), Invalid("\"torch.load\""));
+TEST(NpzTest, ReadsEachArrayOfACompressedFile) {
+  std::string bytes = ReadFile(Fixture("compressed.npz"));
+  const NamedArrays arrays = ParseArrayFile(bytes).value().arrays;
+  EXPECT_THAT(arrays, ElementsAre(Key("big_endian"), Key("latents"), Key("objects"), Key("size")));
+  EXPECT_EQ(arrays.at("latents").Floats(), FixtureValues());
+  EXPECT_EQ(arrays.at("big_endian").Floats(), FixtureValues());
+  EXPECT_EQ(arrays.at("objects").dtype, std::nullopt);
+  // The zip directory claims 2 GiB for an array.
+  bytes.at(bytes.rfind("latents.npy") - 19) = 0x7f;
+  EXPECT_THAT(ParseArrayFile(bytes), Invalid("unpacks to more than"));
+}
+
+TEST(TorchTest, PassesOverForeignObjects) {
+  for (const char* name : {"foreign.pt", "foreign_protocol5.pt"}) {
+    const std::string bytes = ReadFile(Fixture(name));
+    const NamedArrays arrays = ParseArrayFile(bytes).value().arrays;
+    EXPECT_THAT(arrays, ElementsAre(Key("defaults.x"), Key("deque.0"), Key("samples")));
+    for (const auto& [key, array] : arrays) EXPECT_EQ(array.Floats(), FixtureValues()) << key;
+  }
+  EXPECT_THAT(ParseArrayFile(ReadFile(Fixture("module.pt"))), Invalid("Linear", "state_dict()"));
+}
+
+TEST(TorchTest, RunsNothing) {
+  const std::string mark = test_util::NewFolder() / "ran";
+  const std::string command = "touch " + mark;
+  const std::string call = "cposix\nsystem\nT"s + static_cast<char>(command.size()) +
+                           static_cast<char>(command.size() >> 8) + "\0\0"s + command + "\x85R";
+  const std::string file = Legacy(Tensor("K\1))") + call + "\x86");
+  EXPECT_THAT(ParseArrayFile(file).value().arrays, ElementsAre(Key("0")));
+  EXPECT_FALSE(std::filesystem::exists(mark));
   EXPECT_THAT(ParseArrayFile(Legacy("(ios\nsystem\n")), Invalid("opcode 0x69"));
 }
 
 TEST(TorchTest, RefusesEveryTruncationAndAFlippedBit) {
-  for (const char* name : {"bare.pt", "legacy.pt"}) {
+  for (const char* name : {"bare.pt", "legacy.pt", "arrays.npz"}) {
     const std::string file = ReadFile(Fixture(name));
     for (size_t size = 16; size < file.size(); size += 7) {
       ASSERT_THAT(ParseArrayFile(file.substr(0, size)), Invalid("truncated")) << name << size;

@@ -28,20 +28,19 @@ absl::StatusOr<ZipArchive> ZipArchive::Open(std::string_view file) {
       absl::StrCat("the zip file is truncated or corrupt: ", zip_error_strerror(&error)));
 }
 
-std::string_view ZipArchive::FirstName() const {
-  const char* name = zip_get_name(zip_.get(), 0, 0);
-  return name == nullptr ? "" : name;
+std::vector<std::string> ZipArchive::Names() const {
+  std::vector<std::string> names;
+  for (int64_t i = 0; i < zip_get_num_entries(zip_.get(), 0); ++i) {
+    if (const char* name = zip_get_name(zip_.get(), i, 0)) names.emplace_back(name);
+  }
+  return names;
 }
 
 bool ZipArchive::Has(const std::string& name) const { return Stat(name).ok(); }
 
-absl::StatusOr<uint64_t> ZipArchive::Size(const std::string& name) const {
+absl::StatusOr<SharedBytes> ZipArchive::Read(const std::string& name, UnpackBudget& budget) const {
   ASSIGN_OR_RETURN(const zip_stat_t facts, Stat(name));
-  return facts.size;
-}
-
-absl::StatusOr<SharedBytes> ZipArchive::Read(const std::string& name) const {
-  ASSIGN_OR_RETURN(const zip_stat_t facts, Stat(name));
+  RETURN_IF_ERROR(budget.Spend(facts.size));
   // Other methods' decoders allocate whatever their headers ask for.
   if (facts.comp_method != ZIP_CM_STORE && facts.comp_method != ZIP_CM_DEFLATE) {
     return BadEntry(name, "it is neither stored nor deflated");

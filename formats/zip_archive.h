@@ -7,8 +7,10 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/unpack_budget.h"
 
 namespace vaestream {
 
@@ -18,22 +20,20 @@ struct SharedBytes {
   std::shared_ptr<const char[]> copy;
 };
 
+inline bool LooksLikeZip(std::string_view file) { return file.starts_with("PK\3\4"); }
+
 // A zip file in memory. Every error is an INVALID_ARGUMENT. Not thread-safe.
 class ZipArchive {
  public:
   // `file` must outlive the archive.
   static absl::StatusOr<ZipArchive> Open(std::string_view file);
 
-  // "" for an archive with no entries.
-  std::string_view FirstName() const;
+  std::vector<std::string> Names() const;
 
   bool Has(const std::string& name) const;
 
-  // The size that the entry claims to unpack to. Vet it before calling Read, which allocates it.
-  absl::StatusOr<uint64_t> Size(const std::string& name) const;
-
-  // Checks the entry's CRC, if it has one.
-  absl::StatusOr<SharedBytes> Read(const std::string& name) const;
+  // Takes the size that the entry claims from `budget` first. Checks its CRC, if it has one.
+  absl::StatusOr<SharedBytes> Read(const std::string& name, UnpackBudget& budget) const;
 
  private:
   explicit ZipArchive(zip_t* zip) : zip_(zip, zip_discard) {}

@@ -1,13 +1,16 @@
 """Writes this folder's files with the formats' own libraries: numpy, safetensors and torch."""
 
+import argparse
 import io
 import os
 import zipfile
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 HERE = Path(__file__).parent
@@ -94,6 +97,29 @@ torch.save({"samples": half, "hook": Command()}, HERE / "code.pt")
 torch.save(torch.zeros(1).expand(2**20, 2**20), HERE / "vast.pt")
 torch.save(torch._neg_view(half), HERE / "negated.pt")
 np.savez(HERE / "arrays.npz", clip.astype(np.float16))
+np.savez_compressed(
+    HERE / "compressed.npz",
+    latents=clip,
+    big_endian=clip.astype(">f4"),
+    size=np.array([40, 32]),
+    objects=np.array([{"prompt": "a kite"}]),
+)
+
+# What trainers keep beside their tensors.
+foreign = {
+    "samples": half,
+    "pictures": [Image.new("RGB", (2, 2))],
+    "numpy": [np.float32(1), np.arange(3), np.random.default_rng(0)],
+    "arguments": argparse.Namespace(output=Path("runs"), day=date(2000, 1, 1), vast=2**4000),
+    "defaults": defaultdict(list, x=half),
+    "deque": deque([half]),
+    "bound": Path("runs").joinpath,
+    "long": torch.Size(range(20)),
+    "hook": Command(),
+}
+torch.save(foreign, HERE / "foreign.pt")
+torch.save(foreign, HERE / "foreign_protocol5.pt", pickle_protocol=5)
+torch.save(torch.nn.Linear(1, 1), HERE / "module.pt")
 
 # As an archiver repacks the file, and as a big-endian machine writes it.
 saved = io.BytesIO()

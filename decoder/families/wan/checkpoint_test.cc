@@ -134,7 +134,9 @@ TEST_F(CheckpointTest, AFaultyTensorIsNamedAsTheFileSpellsIt) {
 
 TEST_F(CheckpointTest, WhatIsNotOneKnownDecoderIsRefused) {
   EXPECT_THAT(ReadCheckpoint(test_util::Fixture("nested.pt")), Invalid("nested.pt", "not a Wan"));
-  EXPECT_THAT(ReadCheckpoint(test_util::Fixture("code.pt")), Invalid("code.pt", "posix.system"));
+  EXPECT_THAT(ReadCheckpoint(test_util::Fixture("code.pt")), Invalid("code.pt", "not a Wan"));
+  EXPECT_THAT(ReadCheckpoint(test_util::Fixture("module.pt")),
+              Invalid("module.pt", "state_dict()"));
   EXPECT_THAT(ReadCheckpoint(absl::StrCat(kBin, "/config.json")), Invalid("give the folder"));
   NamedArrays arrays = Under("ema.");
   arrays.merge(Under("model."));
