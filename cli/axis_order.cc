@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "decoder/families/registry.h"
 #include "formats/array.h"
 
 namespace vaestream::cli {
@@ -17,8 +16,7 @@ bool IsAxisOrder(std::string_view text) {
 absl::StatusOr<std::string> FitAxisOrder(std::string order, std::span<const int64_t> shape) {
   const std::string given = order;
   if (order.size() > shape.size()) std::erase(order, 'b');
-  if (order.size() < shape.size()) order.insert(order.begin(), 'b');
-  if (IsAxisOrder(order) && order.size() == shape.size()) return order;
+  if (order.size() <= shape.size()) return std::string(shape.size() - order.size(), 'b') + order;
   return absl::InvalidArgumentError(absl::StrFormat(
       "--layout %s does not name the %d axes of %s; give a letter of bcthw for each", given,
       shape.size(), ShapeText(shape)));
@@ -26,17 +24,18 @@ absl::StatusOr<std::string> FitAxisOrder(std::string order, std::span<const int6
 
 std::vector<std::string> UsualAxisOrders(size_t rank) {
   // diffusers, Wan and ComfyUI; Self-Forcing; JAX and MLX.
-  if (rank == 5) return {"bcthw", "btchw", "bthwc"};
-  if (rank == 4) return {"cthw", "tchw", "thwc"};
+  if (rank >= 4) {
+    const std::string batch(rank - 4, 'b');
+    return {batch + "cthw", batch + "tchw", batch + "thwc"};
+  }
   if (rank == 3) return {"chw"};
   return {};
 }
 
-std::vector<std::string> LikelyAxisOrders(std::span<const int64_t> shape) {
+std::vector<std::string> OrdersWith(int64_t channels, std::span<const int64_t> shape) {
   std::vector<std::string> orders = UsualAxisOrders(shape.size());
-  std::erase_if(orders, [&](const std::string& order) {
-    return VariantWithChannels(shape[order.find('c')]) == nullptr;
-  });
+  std::erase_if(orders,
+                [&](const std::string& order) { return shape[order.find('c')] != channels; });
   return orders;
 }
 

@@ -15,14 +15,15 @@ namespace vaestream::cli {
 // Whether `text` has c, h and w, perhaps b and t, and nothing else or twice.
 bool IsAxisOrder(std::string_view text);
 
-// `order` with a letter for each axis of `shape`, which may have a batch axis more or less.
+// `order` with a letter for each axis of `shape`, which may lack the batch axis, or have any number
+// of them in front.
 absl::StatusOr<std::string> FitAxisOrder(std::string order, std::span<const int64_t> shape);
 
 // The orders in which arrays of this rank are usually saved, the commonest first.
 std::vector<std::string> UsualAxisOrders(size_t rank);
 
-// Those of them that give `shape` the channels of some architecture.
-std::vector<std::string> LikelyAxisOrders(std::span<const int64_t> shape);
+// Those of them that give `shape` this many channels.
+std::vector<std::string> OrdersWith(int64_t channels, std::span<const int64_t> shape);
 
 }  // namespace vaestream::cli
 

@@ -10,40 +10,28 @@
 namespace vaestream::cli {
 namespace {
 
-absl::StatusOr<v1::LatentSpace> ChooseSpace(const DecodeOptions& options, const LatentFile& file,
-                                            std::vector<std::string>& warnings) {
-  using enum LatentFile::Origin;
-  if (file.origin() == kComfyUi && options.space == v1::LATENT_SPACE_NORMALIZED) {
-    warnings.push_back(absl::StrCat(options.latents,
-                                    " is from ComfyUI, whose own samplers save raw "
-                                    "latents; taking it as normalized, as --space says"));
+absl::StatusOr<v1::LatentSpace> ChooseSpace(const DecodeOptions& options, const SpaceClaim& claim,
+                                            std::vector<std::string>& notes) {
+  const bool given = options.space != v1::LATENT_SPACE_UNSPECIFIED;
+  if (claim.space == Space::kUnknown) {
+    if (given) return options.space;
+    if (options.default_space != v1::LATENT_SPACE_UNSPECIFIED) return options.default_space;
+    return absl::InvalidArgumentError(
+        absl::StrCat(options.latents, ": the file does not tell its latent space",
+                     claim.reason.empty() ? "" : ", since ", claim.reason,
+                     "; give --space normalized for a diffusion model's latents, or --space raw "
+                     "for those that a "
+                     "VAE's decode takes"));
   }
-  if (options.space != v1::LATENT_SPACE_UNSPECIFIED) return options.space;
-  if (file.origin() == kComfyUi) return v1::LATENT_SPACE_RAW;
-  if (options.default_space != v1::LATENT_SPACE_UNSPECIFIED) return options.default_space;
-  return absl::InvalidArgumentError(absl::StrCat(
-      options.latents, ": the file ",
-      file.origin() == kUnmarkedComfyUi ? "lacks ComfyUI's marker latent_format_version_0, so it "
-                                        : "",
-      "does not tell its latent space; give --space normalized for a diffusion model's latents, or "
-      "--space raw for those that a VAE's decode takes"));
-}
-
-// No server can notice these mistakes.
-void WarnOfAGuessedLayout(const std::string& path, const LatentFile& file,
-                          std::vector<std::string>& warnings) {
-  std::string doubt;
-  if (const auto other = file.OtherLayoutWith(file.channels())) {
-    doubt = absl::StrFormat("it has two axes of %d, and --layout %s is the other way",
-                            file.channels(), *other);
-  } else if (file.layout().ends_with('c')) {
-    doubt = absl::StrFormat("if its last axis, of %d, is the width, it is not for a Wan VAE",
-                            file.channels());
-  } else if (file.layout() == "tchw" && file.latents() > 1) {
-    doubt = "for a batch of images, give --layout bchw and --item";
+  const auto told = claim.space == Space::kRaw ? v1::LATENT_SPACE_RAW : v1::LATENT_SPACE_NORMALIZED;
+  if (!given && !claim.doubt.empty()) notes.push_back(Describe(claim));
+  if (given && options.space != told && claim.doubt.empty()) {
+    notes.push_back(
+        absl::StrCat(Describe(claim),
+                     ", but --space says otherwise and is followed; to leave a file its own "
+                     "space, give --default-space instead"));
   }
-  if (!doubt.empty())
-    warnings.push_back(absl::StrCat(path, " is read as ", file.layout(), "; ", doubt));
+  return given ? options.space : told;
 }
 
 }  // namespace
@@ -54,10 +42,12 @@ absl::StatusOr<Clip> Clip::Open(DecodeOptions options, const std::optional<v1::M
     if (value >= 1) continue;
     return absl::InvalidArgumentError(absl::StrCat(flag, " is ", value, "; it must be at least 1"));
   }
-  ASSIGN_OR_RETURN(LatentFile file, LatentFile::Open(options.latents, options.selection));
-  std::vector<std::string> warnings;
-  ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file, warnings));
-  if (!options.selection.layout) WarnOfAGuessedLayout(options.latents, file, warnings);
+  std::optional<ModelShape> shape;
+  if (model) shape = {model->latent_channels(), model->spatial_stride()};
+  ASSIGN_OR_RETURN(LatentFile file, LatentFile::Open(options.latents, options.selection, shape));
+  std::vector<std::string> warnings = file.reading().notes;
+  ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file.reading().space, warnings));
+  for (std::string& warning : warnings) warning.insert(0, options.latents + ": ");
   if (file.latent_bytes() > kLargestChunkBytes) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s: one latent of %s has %d bytes, and a message holds %d; check --layout, or use fp16",
@@ -75,7 +65,7 @@ absl::StatusOr<Clip> Clip::Open(DecodeOptions options, const std::optional<v1::M
         *options.output.frame / std::max<int64_t>(model->temporal_stride(), 1) + 1;
     file.KeepFirst(options.from_latent + latent + 1 + model->lookahead_latents());
   }
-  return Clip{std::move(options), std::move(file), std::move(warnings)};
+  return Clip{std::move(options), std::move(file), model, std::move(warnings)};
 }
 
 }  // namespace vaestream::cli

@@ -27,6 +27,7 @@ struct Clip {
 
   DecodeOptions options;  // With the space settled.
   LatentFile file;
+  std::optional<v1::Model> model;     // That it was opened for.
   std::vector<std::string> warnings;  // Of mistakes that no server could notice.
 };
 

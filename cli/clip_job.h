@@ -23,8 +23,9 @@ std::optional<v1::Model> ChooseModel(const std::vector<v1::Model>& models, const
 struct ClipJobContext {
   std::shared_ptr<client::Replicas> replicas;
   const SignalGuard& signals;
-  // If set, replicas with other weights are passed over. Otherwise the first to answer decides.
-  std::optional<v1::Model> required_model;
+  // Whether to pass over replicas whose weights are not those of the clip's model. Otherwise the
+  // first to answer decides.
+  bool only_these_weights = false;
   // Called on the caller's thread once the sessions are open, often after that, and at the end.
   std::function<void(uint64_t frames, uint64_t total)> on_progress;
 };

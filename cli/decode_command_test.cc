@@ -119,12 +119,20 @@ TEST_F(DecodeCommandTest, KeepsMessagesUnder32MiB) {
   EXPECT_THAT(Decode(), Invalid("one latent of [2,4096,2048]"));
 }
 
-TEST_F(DecodeCommandTest, SuggestsTheLayoutOnlyIfItWouldFit) {
+TEST_F(DecodeCommandTest, TheServersModelSettlesTheLayout) {
   options_.latents = Fixture("btchw.npy");
+  ASSERT_THAT(Decode(), IsOk());
+  EXPECT_EQ((Array{.dtype = DType::kFp32, .data = chunks_.at(1).data()}.Floats()[20]), 100);
+}
+
+TEST_F(DecodeCommandTest, SuggestsTheLayoutOnlyIfItWouldFit) {
+  UseZeros({1, 16, 2, 1, 1});
   EXPECT_THAT(Decode(),
-              Invalid("btchw.npy: ", "takes 2 channels", "read as bcthw", "--layout btchw"));
-  UseZeros({3, 4, 1, 1});
-  EXPECT_EQ(Decode().message(), options_.latents + ": the model takes 2 channels");
+              Invalid("zeros.npy: ", "takes 2 channels", "read as bcthw", "--layout btchw"));
+  UseZeros({3, 5, 1, 1});
+  EXPECT_EQ(
+      Decode().message(),
+      options_.latents + ": the model takes 2 channels. The shape [3,5,1,1] was read as cthw");
   ExpectFolderUntouched();
 }
 

@@ -58,6 +58,15 @@ inline void AddSpaceFlags(CLI::App& command, DecodeOptions& options) {
       ->excludes("--space");
 }
 
+inline void AddPackedSizeFlag(CLI::App& command, LatentSelection& selection) {
+  const auto read = [&selection](const std::string& text) {
+    const Extent size = ReadSize("--size", text);
+    selection.size = {size.width, size.height};
+  };
+  command.add_option_function<std::string>("--size", read,
+                                           "The WIDTHxHEIGHT of a picture saved as packed tokens");
+}
+
 // After AddSelectionFlags.
 inline void AddManyFlags(CLI::App& command, ManyOptions& options) {
   command

@@ -62,10 +62,13 @@ struct Planner {
   // What a file leaves to do. Its other clips are counted in `tally`, whose total has it as one.
   std::vector<Task> Plan(const fs::path& name, const std::optional<v1::Model>& model,
                          Tally& tally) const {
-    if (options.skip_existing && folder.Has(name)) {
-      ++tally.skipped;
-      return {};
-    }
+    const auto skips = [&](const fs::path& output) {
+      const bool done = options.skip_existing && folder.Has(output);
+      if (done) ++tally.skipped;
+      return done;
+    };
+    // Only the file can tell which outputs all its items have.
+    if (!options.all_items && skips(name)) return {};
     DecodeOptions one = each;
     one.latents = inputs.files.at(name);
     if (options.all_items) one.selection.item = 0;
@@ -75,6 +78,7 @@ struct Planner {
       return {};
     }
     const int64_t items = options.all_items ? clip->file.items() : 1;
+    if (items == 1 && options.all_items && skips(name)) return {};
     if (items == 1) return {{name, one.latents, *clip}};
 
     tally.total += items - 1;
@@ -89,9 +93,7 @@ struct Planner {
             task.name / "item", one.latents, task.subject,
             absl::AlreadyExistsError(absl::StrCat("its output would have the name of that of ",
                                                   other->second.string(), "; rename one")));
-      } else if (options.skip_existing && folder.Has(task.name)) {
-        ++tally.skipped;
-      } else {
+      } else if (!skips(task.name)) {
         tasks.push_back(std::move(task));
       }
     }
@@ -222,7 +224,8 @@ class Workers {
       counted = frames;
     };
     const absl::Status status =
-        DecodeClip(task.clip, output, {replicas_, signals_, model_, count}).status();
+        DecodeClip(task.clip, output, {replicas_, signals_, /*only_these_weights=*/true, count})
+            .status();
     refused = !counted && (absl::IsResourceExhausted(status) || absl::IsUnavailable(status));
     return status;
   }

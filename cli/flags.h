@@ -66,7 +66,9 @@ CLI::Option* AddChoice(CLI::App& command, const std::string& name, T& value,
 }
 
 inline void AddSelectionFlags(CLI::App& command, LatentSelection& selection) {
-  command.add_option("--key", selection.key, "Which of the file's tensors, if several could be it");
+  command.add_option(
+      "--key", selection.key,
+      "Which of the file's tensors, if several could be it; * and [] match as in a shell");
   const auto is_order = [](const std::string& text) {
     return IsAxisOrder(text) ? "" : text + " is not an order of c, h, w, and perhaps b and t";
   };
@@ -75,7 +77,15 @@ inline void AddSelectionFlags(CLI::App& command, LatentSelection& selection) {
                   "The order of its axes; by default the first of bcthw, btchw and bthwc that has "
                   "the channels of some model")
       ->check(is_order);
-  command.add_option("--item", selection.item, "Which clip of a batch, from 0")
+  command
+      .add_option("--item", selection.item,
+                  "Which clip of a batch, from 0, counted over all leading axes")
+      ->check(CLI::NonNegativeNumber);
+  command.add_flag("--moments", selection.moments,
+                   "The channels are a mean and a log-variance; decode the mean");
+  command
+      .add_option("--drop-latents", selection.drop_latents,
+                  "Leave out this many latents, such as a reference picture's, before the clip")
       ->check(CLI::NonNegativeNumber);
 }
 

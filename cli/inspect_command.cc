@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <map>
 #include <ranges>
-#include <set>
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
@@ -13,6 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "cli/input_list.h"
+#include "cli/tensor_choice.h"
 #include "decoder/families/load_model.h"
 #include "decoder/families/registry.h"
 #include "decoder/graph/lowering.h"
@@ -134,16 +135,30 @@ absl::Status InspectLatents(const InspectOptions& options, const ArrayFile& pars
   if (parsed.arrays.size() > kMostListed)
     Row("", "and %d more", parsed.arrays.size() - kMostListed);
 
-  ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.source, options.selection));
-  if (parsed.arrays.size() > 1) Row("key", "%s", Quoted(file.key()));
-  const std::optional<std::string> other = file.OtherLayoutWith(file.channels());
-  Row("layout", "%s%s", file.layout(), other ? "; --layout " + *other + " would fit too" : "");
+  if (options.sizes.size() > 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--size is given ", options.sizes.size(),
+                     " times, and latents have one size; give it once"));
+  }
+  LatentSelection selection = options.selection;
+  if (!options.sizes.empty()) selection.size = {options.sizes[0].width, options.sizes[0].height};
+  selection.item = selection.item.value_or(0);
+  ASSIGN_OR_RETURN(const LatentFile file, LatentFile::Open(options.source, selection));
+  const Reading& reading = file.reading();
+  if (parsed.arrays.size() > 1) Row("key", "%s", Quoted(reading.key));
+  Row("layout", "%s", reading.layout);
+  if (file.items() > 1) {
+    Row("batch", "%d clips, of which this is item %d; decode needs --item or --all-items",
+        file.items(), *selection.item);
+  }
   Row("latents", "%d of %dx%d, with %d channels", file.latents(), file.width(), file.height(),
       file.channels());
   Row("space", "%s",
-      file.origin() == LatentFile::Origin::kComfyUi ? "raw, as ComfyUI saves it"
-                                                    : "not in the file; decode needs --space");
+      reading.space.space == Space::kUnknown ? "not in the file; decode needs --space"
+                                             : Describe(reading.space));
+  for (const std::string& note : reading.notes) Row("warning", "%s", note);
   PrintValues(file);
+  RETURN_IF_ERROR(file.CheckUnchanged());
   const Variant* fit = VariantWithChannels(file.channels());
   if (fit == nullptr) {
     Row("model", "none takes %d channels; check --layout", file.channels());
@@ -166,13 +181,13 @@ absl::Status InspectLatents(const InspectOptions& options, const ArrayFile& pars
 absl::Status Inspect(const InspectOptions& options) {
   std::error_code ignored;
   // A mistyped file must not pass for a Hugging Face name. A file on the hub follows a colon.
-  const std::set<std::string> extensions = {".latent", ".npy", ".pt", ".pth", ".safetensors"};
   const std::filesystem::path path = options.source;
   const bool named_like_a_file =
-      extensions.contains(path.extension()) && !absl::StrContains(options.source, ':');
+      HasLatentExtension(path) && !absl::StrContains(options.source, ':');
   if (!named_like_a_file && !is_regular_file(path, ignored)) return InspectModel(options);
   {
     ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(options.source));
+    const MappedFile::Access access(file);
     ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(file.bytes()),
                      _.SetPrepend() << options.source << ": ");
     if (options.selection.key || !HoldsWeights(parsed.arrays))

@@ -64,16 +64,18 @@ TEST(LatentFileTest, ADoubtNamesTheFlagThatSettlesIt) {
   ExpectTheClip("same/no_batch.npy", {.layout = "bcthw"});
   ExpectTheClip("same/btchw.npy", {.layout = "tchw"});
   EXPECT_THAT(LatentFile::Open(Saved("same/clean.npy"), {.layout = "bchw"}),
-              Invalid("--layout bchw", "5 axes of [1,16,3,2,5]"));
+              Invalid("read as bbchw", "batch of 16"));
+  EXPECT_THAT(OpenZeros({16, 2, 3}, {.layout = "cthw"}),
+              Invalid("--layout cthw", "3 axes of [16,2,3]"));
 }
 
 TEST(LatentFileTest, ChannelsComeFirstWhereTheShapeAllowsEither) {
   const auto square = OpenZeros({1, 16, 16, 2, 3});
   EXPECT_EQ(square->layout(), "bcthw");
-  EXPECT_EQ(square->OtherLayoutWith(16), "btchw");
+  EXPECT_THAT(square->reading().notes, testing::ElementsAre(testing::HasSubstr("--layout btchw")));
   const auto wide = OpenZeros({1, 48, 16, 2, 3});
   EXPECT_EQ(wide->channels(), 48);
-  EXPECT_EQ(wide->OtherLayoutWith(48), std::nullopt);
+  EXPECT_THAT(wide->reading().notes, testing::IsEmpty());
   EXPECT_EQ(OpenZeros({1, 16, 16, 2, 3}, {.layout = "btchw"})->layout(), "btchw");
 }
 
@@ -107,7 +109,8 @@ TEST(LatentFileTest, RefusesWhatIsNoClip) {
   const auto open = [](const char* name) { return LatentFile::Open(Fixture(name), {}); };
   EXPECT_THAT(open("uint8.npy"), Invalid("uint8.npy: ", "|u1", "not a float"));
   EXPECT_THAT(open("scalar.npy"), Invalid("rank 0"));
-  EXPECT_THAT(OpenZeros({1, 12, 64}), Invalid("rank 3", "unpack"));
+  EXPECT_THAT(OpenZeros({1, 12, 64}), Invalid("12 packed tokens", "--size"));
+  EXPECT_THAT(OpenZeros({1, 12, 60}), Invalid("rank 3"));
   EXPECT_THAT(OpenZeros({1, 16, 0, 4, 4}), Invalid("empty axis"));
   const Array bias = {DType::kFp16, "", {2}, false, "1234"};
   EXPECT_THAT(OpenBytes(SerializeSafetensors({{"a", bias}, {"b", bias}})),

@@ -68,6 +68,7 @@ CLI::App* AddDecode(CLI::App& app, Flags& flags) {
   AddModelFlags(*decode, *where, flags.model);
   AddSpaceFlags(*decode, options);
   AddSelectionFlags(*decode, options.selection);
+  AddPackedSizeFlag(*decode, options.selection);
   AddManyFlags(*decode, flags.many);
   decode->add_option("--chunk", options.chunk, "Latents in each message")
       ->check(CLI::Range(1, 4096))
@@ -92,7 +93,7 @@ CLI::App* AddInspect(CLI::App& app, InspectOptions& options) {
   command->add_option("source", options.source, "A file of latents, or what --model takes")
       ->required();
   AddSizes(*command, "--size", options.sizes,
-           "A WIDTHxHEIGHT to give a model's cost at; repeatable");
+           "A WIDTHxHEIGHT to give a model's cost at, repeatable; or that of packed tokens");
   AddSelectionFlags(*command, options.selection);
   return command;
 }

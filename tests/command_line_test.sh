@@ -96,7 +96,7 @@ expect 2 "not an order" "${raw[@]}" latents.npy --layout nchw -o failed.npy
 zeros "1, 16, 16, 1, 1" 256 >square.npy
 expect 0 "two axes of 16, and --layout btchw" "${raw[@]}" square.npy -o same.npy
 zeros "1, 4, 1, 16" 64 >other_family.npy
-expect 0 "is not for a Wan VAE" "${raw[@]}" other_family.npy -o same.npy
+expect 0 "it is for another model" "${raw[@]}" other_family.npy -o same.npy
 zeros "2, 16, 1, 1" 32 >images.npy
 expect 0 "--layout bchw and --item" "${raw[@]}" images.npy -o same.npy
 expect 1 "which is closed" timeout -s KILL 20 bash -c '"$@" >&-' - "${raw[@]}" latents.npy -o -

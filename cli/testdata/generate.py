@@ -50,4 +50,5 @@ torch.save({"samples": half, "noise_mask": mask, "seed": 1, "prompt": "a"}, SAME
 np.save(HERE / "batch.npy", torch.cat([-half, half]).numpy())
 np.save(HERE / "batch_fortran.npy", np.asfortranarray(torch.cat([-half, half]).numpy()))
 np.save(HERE / "hwtc.npy", half[0].permute(2, 3, 1, 0).contiguous().numpy())
+np.save(HERE / "packed.npy", half.flatten()[: 6 * 64].reshape(1, 6, 64).numpy())
 torch.save({"noise": -half, "steps": [-half, half]}, HERE / "several.pt")

@@ -93,7 +93,7 @@ def test_every_item_of_a_batch(decode, reference):
         assert_rounded(
             np.array(Image.open(f"out/batch.{i:02}.png")), reference.decode(item[None])[0]
         )
-    Path("out/batch.03.png").unlink()
+    Path("out/batch.03.png").rename("out/batch.png")  # As --item 3 would have named it.
     assert "Wrote 1 output to out; skipped 11" in decode(f"{line} --skip-existing")
 
 
