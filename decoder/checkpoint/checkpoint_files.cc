@@ -149,6 +149,7 @@ class Finder {
       return checkpoint;
     }
     ASSIGN_OR_RETURN(const MappedFile index, MappedFile::Open(path));
+    const MappedFile::Access access(index);
     ASSIGN_OR_RETURN(const auto shards, ParseShardNames(index.bytes(), hints_.may_use),
                      _.SetPrepend() << path << ": ");
     for (const std::string& shard : shards) {

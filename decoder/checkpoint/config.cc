@@ -12,6 +12,7 @@ namespace vaestream {
 
 absl::StatusOr<Config> Config::Read(const std::string& path) {
   ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  const MappedFile::Access access(file);
   ASSIGN_OR_RETURN(nlohmann::json json, ParseJsonObject(file.bytes()),
                    _.SetPrepend() << path << ": ");
   Config config;

@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 
 namespace vaestream {
 namespace {
@@ -27,19 +28,25 @@ absl::StatusOr<TensorFiles> TensorFiles::Open(std::span<const std::string> paths
   TensorFiles opened;
   for (const std::string& path : paths) {
     ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-    const std::string_view bytes = opened.files_.emplace_back(std::move(file)).bytes();
+    const MappedFile& mapped = opened.files_.try_emplace(path, std::move(file)).first->second;
+    const MappedFile::Access access(mapped);
+    const std::string_view bytes = mapped.bytes();
     if (bytes.empty() && path.ends_with(".safetensors")) {  // No content can tell its format.
       RETURN_IF_ERROR(ParseSafetensors(bytes).status()).SetPrepend() << path << ": ";
     }
-    ASSIGN_OR_RETURN(ArrayFile parsed, ParseArrayFile(bytes, wanted),
-                     _.SetPrepend() << path << ": ");
-    opened.container_ = parsed.container;
-    for (const auto& [name, array] : parsed.arrays) {
-      if (opened.path_of_.emplace(name, path).second) continue;
-      return absl::InvalidArgumentError(
-          absl::StrCat(path, ": tensor ", Quoted(name), " is also in ", opened.path_of_[name]));
+    absl::StatusOr<ArrayFile> parsed = ParseArrayFile(bytes, wanted);
+    RETURN_IF_ERROR(mapped.CheckUnchanged());
+    RETURN_IF_ERROR(parsed.status()).SetPrepend() << path << ": ";
+    opened.container_ = parsed->container;
+    for (auto& [spelling, array] : parsed->arrays) {
+      // torch.compile wraps a module in one that holds it under this name.
+      const std::string name = absl::StrReplaceAll(spelling, {{"_orig_mod.", ""}});
+      if (!opened.path_of_.emplace(name, path).second) {
+        return absl::InvalidArgumentError(absl::StrCat(path, ": tensor ", Quoted(spelling),
+                                                       " is also in ", opened.path_of_[name]));
+      }
+      opened.arrays_[name] = std::move(array);
     }
-    opened.arrays_.merge(parsed.arrays);
   }
   return opened;
 }
@@ -49,8 +56,11 @@ absl::Status TensorFiles::MoveTo(Checkpoint& checkpoint, const Renames& renames)
   for (const auto& [name, spelling] : renames) {
     // Each is dropped once converted, since a torch.save file's arrays are copies.
     const Array array = std::move(arrays_.extract(spelling).mapped());
-    RETURN_IF_ERROR(AddTensor(spelling, array, checkpoint.tensors[name])).SetPrepend()
-        << path_of_[spelling] << ": ";
+    const std::string& path = path_of_[spelling];
+    const MappedFile::Access access(files_.at(path));
+    const absl::Status added = AddTensor(spelling, array, checkpoint.tensors[name]);
+    RETURN_IF_ERROR(files_.at(path).CheckUnchanged());
+    RETURN_IF_ERROR(added).SetPrepend() << path << ": ";
     const bool fp8 = array.type_name.find("8_") != std::string::npos;
     checkpoint.origin.types.emplace(fp8 ? "fp8" : Name(*array.dtype));
   }

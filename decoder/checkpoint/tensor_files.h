@@ -4,7 +4,6 @@
 #include <map>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "decoder/checkpoint/checkpoint.h"
@@ -19,7 +18,8 @@ using Renames = std::map<std::string, std::string>;
 // A file of weights, or its shards, with the tensors listed but not yet converted.
 class TensorFiles {
  public:
-  // Leaves out the tensors that `wanted` does not take. Errors name the file.
+  // Leaves out the tensors that `wanted` does not take, and drops from names what torch.compile
+  // has added. Errors name the file.
   static absl::StatusOr<TensorFiles> Open(std::span<const std::string> paths,
                                           const NameFilter& wanted);
 
@@ -30,7 +30,7 @@ class TensorFiles {
   absl::Status MoveTo(Checkpoint& checkpoint, const Renames& renames);
 
  private:
-  std::vector<MappedFile> files_;
+  std::map<std::string, MappedFile> files_;  // By path.
   Container container_ = Container::kSafetensors;
   NamedArrays arrays_;
   std::map<std::string, std::string> path_of_;

@@ -29,6 +29,15 @@ SearchHints GatherHints() {
   return hints;
 }
 
+// TAEHV and its kin are a numbered list of blocks, each of which is a numbered list of
+// convolutions.
+bool IsTinyAutoencoder(const NamedArrays& arrays) {
+  return std::ranges::any_of(arrays, [](const auto& named) {
+    return named.first.ends_with("decoder.3.conv.0.weight") ||
+           named.first.ends_with("decoder.layers.2.conv.0.weight");
+  });
+}
+
 absl::StatusOr<const Family*> FindClaimant(const NamedArrays& arrays, const Config& config) {
   std::vector<std::string_view> names;
   std::vector<std::string_view> tensors;
@@ -36,6 +45,13 @@ absl::StatusOr<const Family*> FindClaimant(const NamedArrays& arrays, const Conf
     if (family->claims(arrays, config)) return family;
     names.push_back(family->name);
     tensors.push_back(family->typical_tensors);
+  }
+  if (IsTinyAutoencoder(arrays)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("this is a tiny autoencoder for previews, such as TAEHV or LightTAE, which is "
+                     "not supported; "
+                     "give the full VAE, such as ",
+                     Variants().front()->files.front()));
   }
   return absl::InvalidArgumentError(
       absl::StrCat("this is not a ", absl::StrJoin(names, " or "), " VAE: it has no tensor like ",

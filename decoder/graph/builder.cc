@@ -15,7 +15,7 @@ namespace {
 int PaddedChannels(Value x) { return x.blocks * PaddedWidth(x.width); }
 
 // From PyTorch's [filter, channel, tap] to [filter, tap, channel], with both widths padded.
-Weights Repack(const Conv& conv, int in, int out, const std::vector<float>& filter,
+Weights Repack(const Conv& conv, int in, const ConvLayout& layout, const std::vector<float>& filter,
                const std::vector<float>& bias) {
   if (filter.empty()) return {};
   const int64_t taps = conv.filter_size() / conv.in_channels;
@@ -24,12 +24,13 @@ Weights Repack(const Conv& conv, int in, int out, const std::vector<float>& filt
                      .bias = std::vector<float>(conv.out_channels)};
 #pragma omp parallel for if (filter.size() > 1 << 16)
   for (int64_t f = 0; f < filters; ++f) {
-    const int64_t padded_f = f / out * PaddedWidth(out) + f % out;
-    if (!bias.empty()) weights.bias[padded_f] = bias[f];
+    const int64_t padded_f = f / layout.out * PaddedWidth(layout.out) + f % layout.out;
+    const int64_t source = layout.order.empty() ? f : layout.order[f];
+    if (!bias.empty()) weights.bias[padded_f] = bias[source];
     for (int64_t tap = 0; tap < taps; ++tap) {
       for (int64_t c = 0; c < in; ++c) {
         weights.filter[(padded_f * taps + tap) * conv.in_channels + c] =
-            filter[(f * in + c) * taps + tap];
+            filter[(source * in + c) * taps + tap];
       }
     }
   }
@@ -80,7 +81,7 @@ Value GraphBuilder::Conv(const std::string& name, Value x, ConvLayout layout) {
   if (!filter || !bias) return {};
   const vaestream::Conv conv = {PaddedWidth(x.width), layout.blocks * PaddedWidth(layout.out),
                                 window};
-  Value y = Append(name, conv, {x}, layout.out, Repack(conv, x.width, layout.out, *filter, *bias));
+  Value y = Append(name, conv, {x}, layout.out, Repack(conv, x.width, layout, *filter, *bias));
   y.blocks = layout.blocks;
   return y;
 }

@@ -29,6 +29,7 @@ struct ConvLayout {
   Window window;
   bool is_2d = false;  // The tensor has no time axis.
   bool bias = true;
+  std::vector<int> order;  // If not empty, output channel i is the tensor's filter order[i].
 };
 
 struct NormLayout {

@@ -100,6 +100,18 @@ Value Stage(GraphBuilder& b, const Structure& structure, int stage, Value x) {
   return shortcut ? b.Add(x, *shortcut) : x;
 }
 
+// Wan 2.2 ends in patches of 2x2 pixels. So does the upscaling fine-tune of Wan 2.1, whose channels
+// are in the order of PyTorch's pixel_shuffle: [colour, row, column], where Pixels has the column
+// first.
+void Head(GraphBuilder& b, const Structure& structure, Value x) {
+  x = NormSilu(b, "decoder.norm_out", x);
+  const bool upscales = !structure.wan22 && b.Width("decoder.conv_out", 0) == 12;
+  const int patch = structure.wan22 || upscales ? 2 : 1;
+  ConvLayout layout = {.out = 3 * patch * patch, .window = kCausal3x3x3};
+  if (upscales) layout.order = {0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11};
+  b.Pixels(b.Conv("decoder.conv_out", x, layout), patch);
+}
+
 }  // namespace
 
 std::string_view Build(GraphBuilder& b, const Config& config) {
@@ -116,10 +128,7 @@ std::string_view Build(GraphBuilder& b, const Config& config) {
   for (int stage = 0; stage <= std::ssize(structure.doubles_time); ++stage) {
     x = Stage(b, structure, stage, x);
   }
-  const int patch = structure.wan22 ? 2 : 1;
-  x = NormSilu(b, "decoder.norm_out", x);
-  b.Pixels(b.Conv("decoder.conv_out", x, {.out = 3 * patch * patch, .window = kCausal3x3x3}),
-           patch);
+  Head(b, structure, x);
   return structure.wan22 ? kWan22 : kWan21;
 }
 

@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "decoder/families/wan/relatives.h"
 
 namespace vaestream::wan {
 namespace {
@@ -138,6 +140,7 @@ absl::StatusOr<Renames> Rename(const NamedArrays& arrays, CheckpointOrigin& orig
                                                      Quoted(spelling), " are for the same place"));
     }
   }
+  RETURN_IF_ERROR(RefuseRelatives(arrays, renames));
   return renames;
 }
 

@@ -16,7 +16,7 @@ bool MayUse(std::string_view name);
 bool Claims(const NamedArrays& arrays, const Config& config);
 
 // A tensor of the decoder that neither naming has keeps its name, for the graph's builder to
-// refuse. INVALID_ARGUMENT if there are several decoders.
+// refuse. INVALID_ARGUMENT if there are several decoders, or it is one of relatives.h.
 absl::StatusOr<Renames> Rename(const NamedArrays& arrays, CheckpointOrigin& origin);
 
 }  // namespace vaestream::wan
