@@ -122,7 +122,7 @@ CLI::App* AddServe(CLI::App& app, ServeFlags& flags) {
       ->allow_extra_args(false);
   AddSizes(*serve, "--warm-up", options.warm_up,
            "A WIDTHxHEIGHT to run and time before serving; repeatable; 832x480 on a GPU");
-  serve->add_option("--listen", options.listen, "HOST:PORT; port 0 picks a free one")
+  serve->add_option("--listen", options.listen, "HOST:PORT or unix:PATH; port 0 picks a free one")
       ->capture_default_str();
   serve->add_option("--probe-listen", options.probe_listen, "HOST:PORT for plaintext health alone");
   serve->add_option("--metrics", options.metrics_listen, "HOST:PORT for Prometheus");

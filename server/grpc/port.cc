@@ -38,7 +38,8 @@ absl::StatusOr<std::string> HostOf(const std::string& listen) {
 
 absl::Status Port::Open(grpc::ServerBuilder& builder, const std::string& listen,
                         const Security& security) {
-  ASSIGN_OR_RETURN(const std::string host, HostOf(listen));
+  const bool is_socket = listen.starts_with("unix:");
+  ASSIGN_OR_RETURN(const std::string host, is_socket ? listen : HostOf(listen));
   int port = 0;
   builder.AddListeningPort(listen, Credentials(security), &port);
   // With SO_REUSEPORT, a second server on the same port would start and take half of the calls.
@@ -46,11 +47,13 @@ absl::Status Port::Open(grpc::ServerBuilder& builder, const std::string& listen,
   server_ = builder.BuildAndStart();
   if (server_ == nullptr) {
     return absl::UnavailableError(absl::StrCat(
-        "cannot listen on ", listen, ": the port is in use, or the host is not this machine",
+        "cannot listen on ", listen,
+        is_socket ? ": its folder is missing or not writable, or the path is over 107 bytes"
+                  : ": the port is in use, or the host is not this machine",
         security.key().empty() ? "" : ", or --tls-key is not the key of --tls-cert"));
   }
   server_->GetHealthCheckService()->SetServingStatus(v1::Decoder::service_full_name(), true);
-  address_ = absl::StrCat(host, port);
+  address_ = is_socket ? listen : absl::StrCat(host, port);
   return absl::OkStatus();
 }
 
