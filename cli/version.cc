@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/runtime_version.h"
 #include "grpcpp/version_info.h"
+#include "kernels/sets/cuda/library_search.h"
 
 namespace vaestream::cli {
 
@@ -14,21 +15,14 @@ extern const int kCudaVersion;  // 0 in a build for the CPU alone.
 
 namespace {
 
-// By name, since the headers of oneDNN and cuDNN are for kernels/ alone.
+// By name, since the headers of oneDNN are for kernels/ alone.
 template <typename Function>
-Function* Find(const char* name, void* library = RTLD_DEFAULT) {
-  return reinterpret_cast<Function*>(dlsym(library, name));
+Function* Find(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
 std::string Dotted(size_t major, size_t minor, size_t patch) {
   return absl::StrCat(major, ".", minor, ".", patch);
-}
-
-std::string Cudnn() {
-  void* library = dlopen("libcudnn.so.9", RTLD_LAZY);
-  const auto get = library != nullptr ? Find<size_t()>("cudnnGetVersion", library) : nullptr;
-  if (get == nullptr) return "not found";
-  return Dotted(get() / 10000, get() / 100 % 100, get() % 100);
 }
 
 }  // namespace
@@ -51,7 +45,10 @@ std::string VersionText() {
   }
   if (kCudaVersion == 0) return text + "\nCUDA not built";
   add("CUDA", absl::StrCat(kCudaVersion / 1000, ".", kCudaVersion / 10 % 100));
-  add("cuDNN", Cudnn());
+  const absl::StatusOr<cuda::NvidiaLibraries> nvidia = cuda::OpenNvidiaLibraries();
+  if (!nvidia.ok()) return absl::StrCat(text, "\ncuDNN not usable: ", nvidia.status().message());
+  add("cuDNN", nvidia->cudnn.version);
+  add("cuBLAS", nvidia->cublas.version);
   return text;
 }
 

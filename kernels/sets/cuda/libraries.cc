@@ -2,55 +2,41 @@
 
 #include <dlfcn.h>
 
-#include <string>
-
 #include "absl/base/no_destructor.h"
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "kernels/sets/cuda/library_search.h"
 
 namespace vaestream::cuda {
 namespace {
 
-// The oldest that the GPU tests have run on.
-constexpr size_t kLeastCudnn = 91400;
-
-std::string VersionText(size_t version) {
-  return absl::StrFormat("%d.%d.%d", version / 10000, version / 100 % 100, version % 100);
-}
-
 // Keeps the first failure, so that a list of look-ups needs one check.
 class SharedLibrary {
  public:
-  explicit SharedLibrary(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW)) {
-    if (handle_ == nullptr) Fail();
-  }
+  explicit SharedLibrary(const OpenLibrary& library) : handle_(library.handle) {}
 
   template <typename Function>
   void Find(const char* name, Function*& function) {
     if (!status_.ok()) return;
     function = reinterpret_cast<Function*>(dlsym(handle_, name));
-    if (function == nullptr) Fail();
+    if (function == nullptr) status_ = absl::NotFoundError(dlerror());
   }
 
   const absl::Status& status() const { return status_; }
 
  private:
-  void Fail() {
-    status_ = absl::NotFoundError(
-        absl::StrCat(dlerror(), " (install it, or add its folder to LD_LIBRARY_PATH)"));
-  }
-
   void* handle_;
   absl::Status status_;
 };
 
 absl::StatusOr<Libraries> Load() {
+  ASSIGN_OR_RETURN(const NvidiaLibraries found, OpenNvidiaLibraries());
+  LOG(INFO) << "Loaded cuDNN " << found.cudnn.version << " (" << found.cudnn.path << ") and cuBLAS "
+            << found.cublas.version << " (" << found.cublas.path << ")";
   Libraries api{};
-  SharedLibrary cudnn(absl::StrCat("libcudnn.so.", CUDNN_MAJOR));
-  cudnn.Find("cudnnGetVersion", api.cudnn_version);
+  SharedLibrary cudnn(found.cudnn);
   cudnn.Find("cudnnGetErrorString", api.cudnn_error);
   cudnn.Find("cudnnCreate", api.cudnn_create);
   cudnn.Find("cudnnDestroy", api.cudnn_destroy);
@@ -62,14 +48,8 @@ absl::StatusOr<Libraries> Load() {
   cudnn.Find("cudnnBackendFinalize", api.finalize);
   cudnn.Find("cudnnBackendExecute", api.execute);
   RETURN_IF_ERROR(cudnn.status());
-  const size_t version = api.cudnn_version();
-  if (version < kLeastCudnn) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("cuDNN ", VersionText(version), " is older than ", VersionText(kLeastCudnn)));
-  }
-  LOG(INFO) << "Loaded cuDNN " << VersionText(version);
 
-  SharedLibrary cublas(absl::StrCat("libcublas.so.", CUBLAS_VER_MAJOR));
+  SharedLibrary cublas(found.cublas);
   cublas.Find("cublasGetStatusString", api.cublas_error);
   cublas.Find("cublasCreate_v2", api.cublas_create);
   cublas.Find("cublasDestroy_v2", api.cublas_destroy);

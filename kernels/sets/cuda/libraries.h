@@ -14,7 +14,6 @@
 namespace vaestream::cuda {
 
 struct Libraries {
-  decltype(&cudnnGetVersion) cudnn_version;
   decltype(&cudnnGetErrorString) cudnn_error;
   decltype(&cudnnCreate) cudnn_create;
   decltype(&cudnnDestroy) cudnn_destroy;
@@ -38,7 +37,7 @@ struct Libraries {
                          cublasGemmAlgo_t);
 };
 
-// Opens both libraries, once, and logs cuDNN's version. An error says what is missing or too old.
+// Opens both libraries, once, and logs their versions. An error says what is missing or too old.
 absl::Status LoadLibraries();
 
 // Requires that LoadLibraries succeeds.
