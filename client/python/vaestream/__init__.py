@@ -20,6 +20,7 @@ from .errors import (
     UnavailableError,
     UnimplementedError,
 )
+from .private.server import PrivateServer, serve
 from .replicas import Replicas
 from .stream import AsyncStream, Stream
 
@@ -36,6 +37,7 @@ __all__ = [
     "NotFoundError",
     "Opened",
     "OutOfRangeError",
+    "PrivateServer",
     "Replicas",
     "ResourceExhaustedError",
     "Stream",
@@ -43,22 +45,25 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "decode",
+    "serve",
 ]
 
 # The drop-ins need torch, so each is imported when it is first asked for.
 if TYPE_CHECKING:
+    from .dropins.acceleration import accelerate as accelerate
     from .dropins.diffusers import RemoteVAE as RemoteVAE
     from .dropins.scope import RemoteScopeVAE as RemoteScopeVAE
     from .dropins.self_forcing import RemoteSelfForcingVAE as RemoteSelfForcingVAE
     from .dropins.wan import RemoteWanVAE as RemoteWanVAE
 else:
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
         modules = {
             "RemoteScopeVAE": "scope",
             "RemoteSelfForcingVAE": "self_forcing",
             "RemoteVAE": "diffusers",
             "RemoteWanVAE": "wan",
+            "accelerate": "acceleration",
         }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -41,6 +41,7 @@ def decode(
     model: str = "",
     resume_seconds: float = 60,
     progress: Progress = lambda done, total: None,
+    allocate: Callable[[tuple[int, ...], np.dtype[Any]], Any] = np.empty,
 ) -> NDArray[Any]:
     """The frames of a clip, as [frames, height, width, 3]. The options are Stream's.
 
@@ -48,6 +49,9 @@ def decode(
 
     `progress(done, total)` gets counts of frames, after each frame and ten times a second between
     them. `total` is 0 until a replica has accepted. An exception from it cancels the decode.
+
+    `allocate(shape, dtype)` makes the array, with a batch axis, that each frame is written to as it
+    arrives.
     """
     shape = shape_of(latents)
     if len(shape) not in (4, 5) or 0 in shape:
@@ -80,8 +84,8 @@ def decode(
         total = len(batch) * frames
         out: NDArray[Any] = np.empty(0)
         for frame in stream:
-            if not out.size:
-                out = np.empty((len(batch), frames, *frame.data.shape), frame.data.dtype)
+            if not done:
+                out = allocate((len(batch), frames, *frame.data.shape), frame.data.dtype)
             out[frame.clip, frame.index] = frame.data
             done += 1
             stream.report()

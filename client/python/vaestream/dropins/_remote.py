@@ -1,7 +1,7 @@
 """What the drop-ins share: a served model that takes and gives torch tensors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -9,10 +9,25 @@ from numpy.typing import NDArray
 
 from ..clips import Progress, decode
 from ..errors import FailedPreconditionError, InvalidArgumentError
+from ..private.server import PrivateServer
 from ..replicas import Server, as_replicas
 from ..stream import Layout, Space, Stream
 
 RgbFormat = Literal["rgb8", "float16", "float32"]
+
+# More than a server needs for a clip of 1280x720. Emptying torch's cache takes time.
+_ROOMY_BYTES = 16 << 30
+
+
+class _DeviceArray:
+    """Takes each frame to the device as it arrives, while the server decodes the next."""
+
+    def __init__(self, shape: Sequence[int], dtype: np.dtype[Any], device: torch.device) -> None:
+        self.tensor = torch.empty(shape, dtype=getattr(torch, dtype.name), device=device)
+
+    def __setitem__(self, place: tuple[int, int], frame: NDArray[Any]) -> None:
+        # A plain copy: a kernel would make the GPU switch away from a server that shares it.
+        self.tensor[place].copy_(torch.from_numpy(frame))
 
 
 class Remote:
@@ -46,6 +61,7 @@ class Remote:
     ) -> torch.Tensor:
         """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1]."""
         check_is_batch(latents, layout)
+        self._make_room()
         frames = decode(
             self.replicas,
             latents,
@@ -54,8 +70,17 @@ class Remote:
             format=self.format,
             model=self.name,
             progress=progress,
+            allocate=lambda shape, dtype: _DeviceArray(shape, dtype, device),
         )
-        return to_floats(frames, device)
+        return _as_floats(cast(_DeviceArray, frames).tensor)
+
+    def _make_room(self) -> None:
+        """Gives up what torch has cached of a GPU, if a private server there may run short."""
+        if isinstance(self.replicas, PrivateServer) and torch.cuda.is_initialized():
+            for gpu in range(torch.cuda.device_count()):
+                cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+                if cached > 1 << 30 and torch.cuda.mem_get_info(gpu)[0] < _ROOMY_BYTES:
+                    torch.cuda.empty_cache()
 
     def decode_raw(self, z: torch.Tensor) -> torch.Tensor:
         """Raw [B, C, T, H, W] to float32 [B, 3, frames, height, width], on z's device."""
@@ -90,7 +115,10 @@ def check_is_batch(latents: torch.Tensor, layout: Layout) -> None:
 
 
 def to_floats(frames: NDArray[Any], device: torch.device) -> torch.Tensor:
-    tensor = torch.from_numpy(frames).to(device)  # While it is small.
+    return _as_floats(torch.from_numpy(frames).to(device))  # While it is small.
+
+
+def _as_floats(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float().div_(127.5).sub_(1) if tensor.dtype == torch.uint8 else tensor.float()
 
 

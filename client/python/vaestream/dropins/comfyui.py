@@ -1,20 +1,61 @@
 """A ComfyUI node in place of VAE Decode."""
 
+import os
 import sys
+import weakref
+from pathlib import Path
+from typing import Protocol
 
 import torch
 
-from .._settings import replicas_from_environment
+from .._settings import SERVER, replicas_from_environment
 from ..clips import Progress
+from ..private.server import PrivateServer
 from ..replicas import Replicas
 from ..stream import Space
 from ._remote import Remote
 
 
-def _replicas(server: str) -> Replicas:
+class _Vae(Protocol):
+    """What the node uses of comfy.sd.VAE."""
+
+    device: torch.device
+    vae_dtype: torch.dtype
+
+    def get_sd(self) -> dict[str, torch.Tensor]: ...
+
+    def memory_used_decode(self, shape: torch.Size, dtype: torch.dtype) -> float: ...
+
+
+# ComfyUI keeps a loader's VAE from one run to the next, and its server ends when it lets it go.
+_servers: "weakref.WeakKeyDictionary[_Vae, PrivateServer]" = weakref.WeakKeyDictionary()
+
+
+def _private_server(vae: _Vae, latents: torch.Tensor) -> PrivateServer:
+    from ._weights import save_decoder  # ComfyUI has safetensors, which a script may lack.
+
+    def save(folder: Path) -> Path:
+        return save_decoder(vae.get_sd(), folder / "vae.safetensors")
+
+    if "comfy" in sys.modules:
+        from comfy.model_management import free_memory, soft_empty_cache
+
+        # ComfyUI cannot see the server, so it makes the room that its own decode would take.
+        free_memory(vae.memory_used_decode(latents.shape, vae.vae_dtype), vae.device)
+        soft_empty_cache()
+    if vae not in _servers:
+        _servers[vae] = PrivateServer(save, vae.device)
+    return _servers[vae]
+
+
+def _replicas(server: str, vae: _Vae | None, latents: torch.Tensor) -> Replicas:
     # Workflows are shared, inside every saved video too. So they hold no credentials, and a server
     # that one names is shown none.
-    return Replicas(server) if server.strip() else replicas_from_environment()
+    if server.strip():
+        return Replicas(server)
+    if vae is None or os.getenv(SERVER):
+        return replicas_from_environment()
+    return _private_server(vae, latents)
 
 
 def _progress() -> Progress:
@@ -36,13 +77,14 @@ def _progress() -> Progress:
 
 class VaestreamDecode:
     CATEGORY = "latent"
-    DESCRIPTION = "Decodes Wan latents on a vaestream server."
+    DESCRIPTION = "Decodes Wan latents with vaestream: on a server, or here with the VAE's weights."
     FUNCTION = "decode"
     RETURN_TYPES = ("IMAGE",)
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, dict[str, tuple[object, ...]]]:
-        server = "HOST:PORT, or several with commas. Empty for VAESTREAM_SERVER, or this machine."
+        server = "HOST:PORT, or several with commas. Empty for VAESTREAM_SERVER, or else the VAE."
+        vae = "Where no server is named, the node starts one of its own with these weights."
         model = "The model's name, if the server has several."
         space = "raw from ComfyUI's own samplers, and normalized from WanVideoWrapper's."
         return {
@@ -51,17 +93,25 @@ class VaestreamDecode:
                 "server": ("STRING", {"default": "", "tooltip": server}),
                 "model": ("STRING", {"default": "", "tooltip": model}),
             },
-            "optional": {"space": (["raw", "normalized"], {"default": "raw", "tooltip": space})},
+            "optional": {
+                "space": (["raw", "normalized"], {"default": "raw", "tooltip": space}),
+                "vae": ("VAE", {"tooltip": vae}),
+            },
         }
 
     def decode(
-        self, samples: dict[str, torch.Tensor], server: str, model: str, space: Space = "raw"
+        self,
+        samples: dict[str, torch.Tensor],
+        server: str,
+        model: str,
+        space: Space = "raw",
+        vae: _Vae | None = None,
     ) -> tuple[torch.Tensor]:
         """[B, C, T, H, W], or images [B, C, H, W], to [B * frames, H, W, 3] in [0, 1]."""
         latents = samples["samples"]
         if latents.ndim == 4:
             latents = latents[:, :, None]
-        remote = Remote(_replicas(server), model.strip(), None)
+        remote = Remote(_replicas(server, vae, latents), model.strip(), None)
         frames = remote.decode(latents, space, "cthw", torch.device("cpu"), _progress())
         return (frames.flatten(0, 1).add_(1).div_(2),)
 

@@ -1,0 +1,1 @@
+"""A server that belongs to one Python process."""
