@@ -22,6 +22,14 @@ environment_repository(
 )
 
 environment_repository(
+    name = "packaging",
+    programs = [
+        "patchelf",
+        "python",
+    ],
+)
+
+environment_repository(
     name = "pytest",
     programs = [
         "openssl",

@@ -15,10 +15,12 @@ cp -rL --no-preserve=mode tests/demo "$place"
   --space normalized -o "$place/expected.npy"
 libs=$(ldd vaestream | awk '$1 ~ /^libgrpc\.so/ { sub("/lib/[^/]*$", "", $3); print $3 }')
 [[ -d $libs/conda-meta ]] || fail "cannot tell where the build's environments are"
+built=$PWD/vaestream
 cd "$place"
 mv vaestream "moved elsewhere"
 bundle="$place/moved elsewhere"
 grep -q "Apache License" "$bundle/LICENSE" || fail "no LICENSE"
+! compgen -G "$bundle/lib/libicu*" || fail "it carries ICU"
 for package in libgrpc libjpeg-turbo onednn cli11; do
   entry=$(grep "^$package " "$bundle/licences/INDEX") || fail "the index lacks $package"
   [[ $entry == *"(text missing)" || -d $bundle/licences/$package ]] || fail "no terms of $package"
@@ -31,7 +33,7 @@ if unshare --map-root-user --mount mount -t tmpfs none "$libs" 2>/dev/null; then
   alone+=(unshare --map-root-user --mount sh -ec
     'for hidden in "$1" "$2"; do [ -z "$hidden" ] || mount -t tmpfs none "$hidden"; done
      shift 2; exec "$@"' sh "$(dirname "$libs")" "$CUDA_ROOT")
-  ! "${alone[@]}" "$bundle/bin/vaestream" --version 2>/dev/null || fail "the libraries are in reach"
+  ! "${alone[@]}" "$built" --version 2>/dev/null || fail "the libraries are in reach"
   echo "The build's environments and toolkit are hidden."
 fi
 

@@ -1,7 +1,9 @@
 """The ComfyUI node, with stand-ins for the two modules of ComfyUI's that it uses."""
 
+import gc
 import importlib.util
 import json
+import os
 import signal
 import sys
 import time
@@ -9,8 +11,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
-from support import ROOT, assert_close, has_room, serve, wait_for
+from support import DEMO, ROOT, assert_close, has_room, serve, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +69,7 @@ class Interrupted(Exception):
 @pytest.fixture
 def comfy(monkeypatch):
     """`progress` gets the bar's moves, and Cancel is pressed once `cancelled()` holds."""
-    state = SimpleNamespace(progress=[], cancelled=lambda: False)
+    state = SimpleNamespace(progress=[], freed=[], cancelled=lambda: False)
 
     class ProgressBar:
         def __init__(self, total):
@@ -80,7 +83,11 @@ def comfy(monkeypatch):
         if state.cancelled():
             raise Interrupted
 
-    management = SimpleNamespace(throw_exception_if_processing_interrupted=check)
+    management = SimpleNamespace(
+        throw_exception_if_processing_interrupted=check,
+        free_memory=lambda memory_required, device: state.freed.append((memory_required, device)),
+        soft_empty_cache=lambda: None,
+    )
     monkeypatch.setitem(sys.modules, "comfy", SimpleNamespace())
     monkeypatch.setitem(sys.modules, "comfy.utils", SimpleNamespace(ProgressBar=ProgressBar))
     monkeypatch.setitem(sys.modules, "comfy.model_management", management)
@@ -117,11 +124,53 @@ def test_cancel_does_not_wait_for_a_server_that_is_gone(node, comfy):
     assert time.monotonic() - lost_at[0] < 3  # Resuming would go on for 60 s.
 
 
-def test_the_example_workflow_gives_the_node_its_inputs(node_class):
+class Vae:
+    """What the node uses of comfy.sd.VAE."""
+
+    device, vae_dtype, reads = torch.device("cpu"), torch.float32, 0
+
+    def get_sd(self):
+        self.reads += 1
+        return load_file(DEMO / "model/diffusion_pytorch_model.safetensors")
+
+    def memory_used_decode(self, shape, dtype):
+        return shape.numel() * dtype.itemsize
+
+
+def test_with_a_vae_it_needs_no_server(node_class, node, clips, reference, comfy):
+    config = reference.vae.config
+    mean, std = torch.tensor([config.latents_mean, config.latents_std]).view(2, -1, 1, 1, 1)
+    raw, vae = clips[0] * std + mean, Vae()
+    for _ in range(2):
+        with torch.inference_mode():
+            assert_close(node(raw, vae=vae), (clips[1].flatten(0, 1) + 1) / 2)
+    assert vae.reads == 1
+    assert comfy.freed == [(raw.numel() * 4, vae.device)] * 2
+    pid = sys.modules[node_class[1].__module__]._servers[vae].pid
+    del vae
+    wait_for(lambda: gc.collect() >= 0 and not os.path.exists(f"/proc/{pid}"))
+
+
+def test_a_named_server_goes_before_the_vae(server, node, monkeypatch):
+    vae = Vae()
+    assert len(node(torch.zeros(1, 16, 2, 2, 3), vae=vae, server=server.address)) == 5
+    monkeypatch.setenv("VAESTREAM_SERVER", server.address)
+    assert len(node(torch.zeros(1, 16, 2, 2, 3), vae=vae)) == 5
+    assert vae.reads == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "linked"),
+    [("vaestream_decode", ["samples"]), ("vaestream_decode_with_vae", ["samples", "vae"])],
+)
+def test_the_example_workflows_give_the_node_its_inputs(node_class, file, linked):
     name, kind = node_class
-    workflow = json.loads((ROOT / "examples/vaestream_decode.json").read_text())
+    workflow = json.loads((ROOT / f"examples/{file}.json").read_text())
     (saved,) = (each for each in workflow["nodes"] if each["type"] == name)
-    inputs = kind.INPUT_TYPES()
-    latent, *widgets = (inputs["required"] | inputs["optional"]).items()
-    assert [(each["name"], each["type"]) for each in saved["inputs"]] == [(latent[0], *latent[1])]
-    assert saved["widgets_values"] == [spec[1]["default"] for _, spec in widgets]
+    inputs = kind.INPUT_TYPES()["required"] | kind.INPUT_TYPES()["optional"]
+    sockets = [(each["name"], each["type"]) for each in saved["inputs"]]
+    assert sockets == [(socket, inputs[socket][0]) for socket in linked]
+    arriving = [(slot, type) for *_, to, slot, type in workflow["links"] if to == saved["id"]]
+    assert arriving == [(slot, type) for slot, (_, type) in enumerate(sockets)]
+    widgets = [spec for spec in inputs.values() if spec[0] not in ("LATENT", "VAE")]
+    assert saved["widgets_values"] == [spec[1]["default"] for spec in widgets]

@@ -36,3 +36,18 @@ def test_examples(server, secure_server, secrets, tmp_path, monkeypatch):
     expected = (np.load(DEMO / "frames.npy")[:5] + 1) * 127.5
     for frames in (names["frames"], shown[:5], shown[5:]):
         np.testing.assert_allclose(np.array(frames)[:, ::5, ::5], expected, atol=0.52)
+
+
+def test_examples_of_a_private_server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("latents.npy", DEMO_LATENTS[None, :, :2])
+    pipe = tiny_pipeline(WanPipeline, wan.Reference(DEMO / "model").vae)
+    pipe.save_pretrained("Wan2.1-T2V-1.3B-Diffusers")
+    names = {"settings": settings()}
+    page = (ROOT / "docs/private-server.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    own = pipe("A cat walks on the grass", **settings()).frames[0]
+    np.testing.assert_allclose(names["video"], own, atol=5e-5)
+    expected = (np.load(DEMO / "frames.npy")[:5] + 1) * 127.5
+    np.testing.assert_allclose(names["frames"][:, ::5, ::5], expected, atol=0.52)
+    names.clear()
