@@ -85,7 +85,7 @@ def main() -> None:
     own = -device_seconds(metrics)
     after = statistics.mean(timings(lambda: fast.decode(z), args.rounds))
     own = (own + device_seconds(metrics)) / args.rounds
-    error = (fast.decode(z.float()).sample - expected).square().mean(dim=(0, 1, 3, 4)).max()
+    error = (fast.decode(z.float())[0] - expected).square().mean(dim=(0, 1, 3, 4)).max()
 
     gain, added = before / after, after / own - 1
     name = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
