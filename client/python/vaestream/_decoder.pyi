@@ -64,7 +64,7 @@ class DecodeRequest(_message.Message):
     def __init__(self, open: _Optional[_Union[Open, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., reset: _Optional[_Union[Reset, _Mapping]] = ...) -> None: ...
 
 class Open(_message.Message):
-    __slots__ = ("model", "channels", "height", "width", "space", "format", "frames_per_second", "first_latent", "first_wanted_latent", "jpeg_quality")
+    __slots__ = ("model", "channels", "height", "width", "space", "format", "frames_per_second", "first_latent", "first_wanted_latent", "jpeg_quality", "seed", "clip_latents", "chunk_latents", "heartbeat_ms")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     CHANNELS_FIELD_NUMBER: _ClassVar[int]
     HEIGHT_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +75,10 @@ class Open(_message.Message):
     FIRST_LATENT_FIELD_NUMBER: _ClassVar[int]
     FIRST_WANTED_LATENT_FIELD_NUMBER: _ClassVar[int]
     JPEG_QUALITY_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    CLIP_LATENTS_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_LATENTS_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_MS_FIELD_NUMBER: _ClassVar[int]
     model: str
     channels: int
     height: int
@@ -85,7 +89,11 @@ class Open(_message.Message):
     first_latent: int
     first_wanted_latent: int
     jpeg_quality: int
-    def __init__(self, model: _Optional[str] = ..., channels: _Optional[int] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., space: _Optional[_Union[LatentSpace, str]] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., frames_per_second: _Optional[float] = ..., first_latent: _Optional[int] = ..., first_wanted_latent: _Optional[int] = ..., jpeg_quality: _Optional[int] = ...) -> None: ...
+    seed: int
+    clip_latents: int
+    chunk_latents: int
+    heartbeat_ms: int
+    def __init__(self, model: _Optional[str] = ..., channels: _Optional[int] = ..., height: _Optional[int] = ..., width: _Optional[int] = ..., space: _Optional[_Union[LatentSpace, str]] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., frames_per_second: _Optional[float] = ..., first_latent: _Optional[int] = ..., first_wanted_latent: _Optional[int] = ..., jpeg_quality: _Optional[int] = ..., seed: _Optional[int] = ..., clip_latents: _Optional[int] = ..., chunk_latents: _Optional[int] = ..., heartbeat_ms: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
     __slots__ = ("first_latent", "latents", "dtype", "layout", "data")
@@ -106,36 +114,42 @@ class Reset(_message.Message):
     def __init__(self) -> None: ...
 
 class DecodeResponse(_message.Message):
-    __slots__ = ("opened", "frame_part", "chunk_done", "reset_done", "draining", "ending")
+    __slots__ = ("opened", "frame_part", "chunk_done", "reset_done", "draining", "ending", "heartbeat")
     OPENED_FIELD_NUMBER: _ClassVar[int]
     FRAME_PART_FIELD_NUMBER: _ClassVar[int]
     CHUNK_DONE_FIELD_NUMBER: _ClassVar[int]
     RESET_DONE_FIELD_NUMBER: _ClassVar[int]
     DRAINING_FIELD_NUMBER: _ClassVar[int]
     ENDING_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     opened: Opened
     frame_part: FramePart
     chunk_done: ChunkDone
     reset_done: ResetDone
     draining: Draining
     ending: Ending
-    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., frame_part: _Optional[_Union[FramePart, _Mapping]] = ..., chunk_done: _Optional[_Union[ChunkDone, _Mapping]] = ..., reset_done: _Optional[_Union[ResetDone, _Mapping]] = ..., draining: _Optional[_Union[Draining, _Mapping]] = ..., ending: _Optional[_Union[Ending, _Mapping]] = ...) -> None: ...
+    heartbeat: Heartbeat
+    def __init__(self, opened: _Optional[_Union[Opened, _Mapping]] = ..., frame_part: _Optional[_Union[FramePart, _Mapping]] = ..., chunk_done: _Optional[_Union[ChunkDone, _Mapping]] = ..., reset_done: _Optional[_Union[ResetDone, _Mapping]] = ..., draining: _Optional[_Union[Draining, _Mapping]] = ..., ending: _Optional[_Union[Ending, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("session_id", "model", "frame_height", "frame_width", "format", "frame_bytes")
+    __slots__ = ("session_id", "model", "frame_height", "frame_width", "format", "frame_bytes", "short_history", "heartbeat_ms")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     FRAME_HEIGHT_FIELD_NUMBER: _ClassVar[int]
     FRAME_WIDTH_FIELD_NUMBER: _ClassVar[int]
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     FRAME_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SHORT_HISTORY_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_MS_FIELD_NUMBER: _ClassVar[int]
     session_id: str
     model: Model
     frame_height: int
     frame_width: int
     format: PixelFormat
     frame_bytes: int
-    def __init__(self, session_id: _Optional[str] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., frame_height: _Optional[int] = ..., frame_width: _Optional[int] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., frame_bytes: _Optional[int] = ...) -> None: ...
+    short_history: bool
+    heartbeat_ms: int
+    def __init__(self, session_id: _Optional[str] = ..., model: _Optional[_Union[Model, _Mapping]] = ..., frame_height: _Optional[int] = ..., frame_width: _Optional[int] = ..., format: _Optional[_Union[PixelFormat, str]] = ..., frame_bytes: _Optional[int] = ..., short_history: _Optional[bool] = ..., heartbeat_ms: _Optional[int] = ...) -> None: ...
 
 class FramePart(_message.Message):
     __slots__ = ("frame", "offset", "data", "frame_bytes")
@@ -173,6 +187,10 @@ class Ending(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Heartbeat(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class ListModelsRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
@@ -184,7 +202,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "architecture", "weights_digest", "operator_set", "precision", "latent_channels", "spatial_stride", "temporal_stride", "history_latents", "latents_mean", "latents_std", "lookahead_latents")
+    __slots__ = ("name", "architecture", "weights_digest", "operator_set", "precision", "latent_channels", "spatial_stride", "temporal_stride", "history_latents", "latents_mean", "latents_std", "lookahead_latents", "least_history_latents", "fingerprint")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ARCHITECTURE_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_DIGEST_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +215,8 @@ class Model(_message.Message):
     LATENTS_MEAN_FIELD_NUMBER: _ClassVar[int]
     LATENTS_STD_FIELD_NUMBER: _ClassVar[int]
     LOOKAHEAD_LATENTS_FIELD_NUMBER: _ClassVar[int]
+    LEAST_HISTORY_LATENTS_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     name: str
     architecture: str
     weights_digest: str
@@ -209,4 +229,6 @@ class Model(_message.Message):
     latents_mean: _containers.RepeatedScalarFieldContainer[float]
     latents_std: _containers.RepeatedScalarFieldContainer[float]
     lookahead_latents: int
-    def __init__(self, name: _Optional[str] = ..., architecture: _Optional[str] = ..., weights_digest: _Optional[str] = ..., operator_set: _Optional[str] = ..., precision: _Optional[str] = ..., latent_channels: _Optional[int] = ..., spatial_stride: _Optional[int] = ..., temporal_stride: _Optional[int] = ..., history_latents: _Optional[int] = ..., latents_mean: _Optional[_Iterable[float]] = ..., latents_std: _Optional[_Iterable[float]] = ..., lookahead_latents: _Optional[int] = ...) -> None: ...
+    least_history_latents: int
+    fingerprint: str
+    def __init__(self, name: _Optional[str] = ..., architecture: _Optional[str] = ..., weights_digest: _Optional[str] = ..., operator_set: _Optional[str] = ..., precision: _Optional[str] = ..., latent_channels: _Optional[int] = ..., spatial_stride: _Optional[int] = ..., temporal_stride: _Optional[int] = ..., history_latents: _Optional[int] = ..., latents_mean: _Optional[_Iterable[float]] = ..., latents_std: _Optional[_Iterable[float]] = ..., lookahead_latents: _Optional[int] = ..., least_history_latents: _Optional[int] = ..., fingerprint: _Optional[str] = ...) -> None: ...
