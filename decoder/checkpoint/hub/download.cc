@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
+#include <random>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
@@ -20,6 +23,10 @@
 
 namespace vaestream::hub {
 namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kIncomplete = ".incomplete";
 
 // One line that rewrites itself on a terminal, and a line now and then in a log.
 class Progress {
@@ -146,11 +153,44 @@ class Partial {
   Progress progress_{file_, settings_.progress};
 };
 
-}  // namespace
+// The unfinished downloads of `target`, by any process.
+std::vector<fs::path> PartialsOf(const fs::path& target) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator at(target.parent_path(), error), end; !error && at != end;
+       at.increment(error)) {
+    const std::string& name = at->path().native();
+    if (name.starts_with(target.native() + ".") && name.ends_with(kIncomplete)) {
+      found.push_back(at->path());
+    }
+  }
+  return found;
+}
 
-absl::Status Download(const Settings& settings, const RemoteFile& file,
-                      const std::filesystem::path& target) {
-  const std::string path = target.native() + ".incomplete";
+// Starts `own` with the longest of the others, if it can. One that has been written to lately may
+// be another process's, since a lock cannot tell on every file system, and so is only copied.
+void Inherit(const fs::path& target, const fs::path& own) {
+  fs::path longest;
+  uintmax_t most = 0;
+  std::error_code error;
+  for (const fs::path& partial : PartialsOf(target)) {
+    if (const uintmax_t size = fs::file_size(partial, error); !error && size > most) {
+      longest = partial;
+      most = size;
+    }
+  }
+  if (longest.empty()) return;
+  const fs::file_time_type lately = fs::file_time_type::clock::now() - std::chrono::minutes(15);
+  if (longest == target.native() + std::string(kIncomplete) ||
+      fs::last_write_time(longest, error) < lately) {
+    fs::rename(longest, own, error);
+  } else {
+    fs::copy_file(longest, own, error);
+  }
+}
+
+absl::Status DownloadThrough(const Settings& settings, const RemoteFile& file,
+                             const std::string& path, const fs::path& target) {
   const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (fd < 0) return absl::ErrnoToStatus(errno, path);
   const absl::Cleanup closer = [fd] { close(fd); };
@@ -159,6 +199,22 @@ absl::Status Download(const Settings& settings, const RemoteFile& file,
   if (fsync(fd) != 0 || rename(path.c_str(), target.c_str()) != 0) {
     return absl::ErrnoToStatus(errno, path);
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Download(const Settings& settings, const RemoteFile& file, const fs::path& target) {
+  const std::string own = absl::StrCat(target.native(), ".", std::random_device()(), kIncomplete);
+  Inherit(target, own);
+  absl::Status status = DownloadThrough(settings, file, own, target);
+  std::error_code ignored;
+  // Another process may have finished first, and removed this one's file.
+  if (!fs::exists(target, ignored)) {
+    fs::rename(own, absl::StrCat(target.native(), kIncomplete), ignored);
+    return status;
+  }
+  for (const fs::path& partial : PartialsOf(target)) fs::remove(partial, ignored);
   return absl::OkStatus();
 }
 

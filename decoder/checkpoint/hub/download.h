@@ -20,8 +20,9 @@ struct RemoteFile {
 };
 
 // Creates `target` only once it is whole and has its digest; DATA_LOSS if it has another. Until
-// then the bytes are in TARGET.incomplete, from which a later call resumes. The caller must keep
-// other processes out. Reports progress on stderr.
+// then the bytes are in a file of this call's own, TARGET.ID.incomplete, so processes that download
+// at once do not harm each other. A later call resumes from what a failed or killed one left.
+// Reports progress on stderr.
 absl::Status Download(const Settings& settings, const RemoteFile& file,
                       const std::filesystem::path& target);
 

@@ -2,11 +2,14 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -18,6 +21,18 @@ namespace vaestream::hub {
 namespace {
 
 constexpr int kMostRedirects = 10;
+constexpr absl::Duration kMostPatience = absl::Minutes(10);
+// The key of a status's payload that holds the response's Retry-After.
+constexpr std::string_view kRetryAfter = "vaestream/retry-after";
+
+// The header is a number of seconds or a date.
+std::optional<absl::Duration> PauseAskedBy(const absl::Status& status) {
+  const std::string text(status.GetPayload(kRetryAfter).value_or(absl::Cord()));
+  if (int64_t seconds = 0; absl::SimpleAtoi(text, &seconds)) return absl::Seconds(seconds);
+  const time_t date = curl_getdate(text.c_str(), nullptr);
+  if (date < 0) return std::nullopt;
+  return absl::FromTimeT(date) - absl::Now();
+}
 
 // "https://host:port/". With the slash, no other origin starts with it.
 std::string Origin(const std::string& url) {
@@ -151,7 +166,10 @@ absl::Status Response::Status() const {
   }
   if (code == 404) return absl::NotFoundError(message + "; check the name and the revision");
   const bool passing = code == 408 || code == 429 || code >= 500;
-  return passing ? absl::UnavailableError(message) : absl::UnknownError(message);
+  if (!passing) return absl::UnknownError(message);
+  absl::Status status = absl::UnavailableError(message);
+  status.SetPayload(kRetryAfter, absl::Cord(Header("retry-after")));
+  return status;
 }
 
 absl::StatusOr<Response> Head(const Settings& settings, const std::string& path) {
@@ -176,13 +194,26 @@ std::string Escape(std::string_view text, std::string_view keep) {
 }
 
 absl::Status Retry(absl::FunctionRef<absl::Status()> attempt) {
-  absl::Status status = attempt();
-  for (const int milliseconds : {100, 500, 2000}) {
-    if (!absl::IsUnavailable(status)) break;
-    absl::SleepFor(absl::Milliseconds(milliseconds));
-    status = attempt();
+  constexpr std::array kPausesMs = {100, 500, 2000};
+  size_t pauses = 0;
+  absl::Duration patience = kMostPatience;
+  while (true) {
+    absl::Status status = attempt();
+    if (!absl::IsUnavailable(status)) return status;
+    const std::optional<absl::Duration> asked = PauseAskedBy(status);
+    if (!asked || *asked <= absl::ZeroDuration()) {
+      if (pauses == kPausesMs.size()) return status;
+      absl::SleepFor(absl::Milliseconds(kPausesMs[pauses++]));
+      continue;
+    }
+    const absl::Duration pause = absl::Ceil(*asked, absl::Seconds(1));
+    const std::string text =
+        absl::StrCat(status.message(), ", and asks for a pause of ", absl::FormatDuration(pause));
+    if (pause > patience) return absl::UnavailableError(text + "; try again after that");
+    LOG(WARNING) << "Waiting, since " << text;
+    absl::SleepFor(pause);
+    patience -= pause;
   }
-  return status;
 }
 
 }  // namespace vaestream::hub

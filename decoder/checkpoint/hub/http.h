@@ -44,7 +44,8 @@ absl::StatusOr<Response> Get(const Settings& settings, const std::string& path, 
 // Percent-encodes all but letters, digits, "-._~" and the characters in `keep`.
 std::string Escape(std::string_view text, std::string_view keep = "");
 
-// Calls `attempt` again, a few times and after growing pauses, while it is UNAVAILABLE.
+// Calls `attempt` again, a few times and after growing pauses, while it is UNAVAILABLE. If the
+// error is that of a response with Retry-After, it pauses as asked, for up to ten minutes in all.
 absl::Status Retry(absl::FunctionRef<absl::Status()> attempt);
 
 }  // namespace vaestream::hub

@@ -194,6 +194,40 @@ TEST_F(HubTest, TheCacheServesOfflineOrWhenTheHubFails) {
   EXPECT_THAT(hub_.TakeRequests(), IsEmpty());
 }
 
+TEST_F(HubTest, WaitsAsLongAsTheHubAsks) {
+  // Longer than all the pauses that it would make by itself.
+  const absl::Time open_at = absl::Now() + absl::Seconds(3);
+  OnStorage([&](MockReply& reply) {
+    if (absl::Now() < open_at) reply = {429, {{"Retry-After", "3"}}};
+  });
+  EXPECT_EQ(Fetch().value(), kWeights);
+  EXPECT_LE(Offsets().size(), 2);
+
+  LeaveIncomplete("");
+  for (const std::string pause : {"3600", "Fri, 01 Jan 2100 00:00:00 GMT"}) {
+    OnStorage([&](MockReply& reply) { reply = {429, {{"Retry-After", pause}}}; });
+    EXPECT_THAT(Fetch(), Fails(StatusCode::kUnavailable, "429", "asks for a pause of"));
+    EXPECT_THAT(Offsets(), ElementsAre(0));
+  }
+}
+
+// Download takes no lock, so this is what happens where flock does nothing.
+TEST_F(HubTest, DownloadsThatNoLockKeepsApartAllSucceed) {
+  OnStorage([](MockReply& reply) { reply.cut_after = 4; });  // The pauses let the others arrive.
+  const fs::path target = test_util::NewFolder() / "blob";
+  WriteFile(target.native() + ".1.incomplete", "01");  // As a killed process leaves it.
+  const RemoteFile file = {"w.bin", "/org/name/resolve/main/vae/w.bin", kWeightsEtag, 10};
+  std::vector<std::jthread> replicas;
+  for (int i = 0; i < 4; ++i) {
+    replicas.emplace_back(
+        [&] { EXPECT_THAT(Download(Settings::FromEnvironment(), file, target), IsOk()); });
+  }
+  replicas.clear();
+  EXPECT_EQ(ReadFile(target), kWeights);
+  EXPECT_THAT(Names(target.parent_path()), ElementsAre("blob"));
+  EXPECT_GE(Offsets().front(), 2);
+}
+
 TEST_F(HubTest, ReplicasThatShareACacheDownloadOnce) {
   OnStorage([](MockReply& reply) { reply.cut_after = 5; });  // The pause lets the others arrive.
   std::vector<std::jthread> replicas;

@@ -161,7 +161,7 @@ absl::Status Repository::Store(const RemoteFile& remote, const fs::path& link) c
   const int fd = open(lock.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);
   if (fd < 0) return absl::ErrnoToStatus(errno, lock.native());
   const absl::Cleanup unlock = [fd] { close(fd); };
-  // A file system with no locks fails in another way, and has only the digest to guard it.
+  // The lock only saves a second download, so a file system that has none does without.
   if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     LOG(WARNING) << "Waiting for another process to fetch " << remote.label;
     if (flock(fd, LOCK_EX) != 0) return absl::ErrnoToStatus(errno, lock.native());
@@ -172,10 +172,12 @@ absl::Status Repository::Store(const RemoteFile& remote, const fs::path& link) c
   }
 
   std::error_code error;
-  fs::remove(link, error);  // It may dangle.
-  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
-  if (error) fs::rename(blob, link, error);  // Some mounts have no links.
-  return error ? absl::ErrnoToStatus(error.value(), link.native()) : absl::OkStatus();
+  // By way of another name, since `link` may dangle, or another process may be making it too.
+  const fs::path draft = absl::StrCat(link.native(), ".", std::random_device()(), ".tmp");
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), draft, error);
+  fs::rename(error ? blob : draft, link, error);  // Some mounts have no links.
+  return error && !Exists(link) ? absl::ErrnoToStatus(error.value(), link.native())
+                                : absl::OkStatus();
 }
 
 }  // namespace vaestream::hub
