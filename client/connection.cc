@@ -117,6 +117,10 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
       absl::StrCat(path, " must hold the token alone, as one line of printable ASCII"));
 }
 
+bool UsesTls(const ConnectionOptions& options) {
+  return options.tls || !options.ca_file.empty() || !options.cert_file.empty();
+}
+
 // Appends the replicas of each entry to `first`, or to `last` if they are only a second way in.
 void Resolve(const std::string& entry, std::vector<Replica>& first, std::vector<Replica>& last) {
   const std::vector<std::string> parts = absl::StrSplit(entry, ':');
@@ -168,7 +172,6 @@ absl::StatusOr<std::shared_ptr<Replicas>> Replicas::Create(const std::string& ad
   if (options.cert_file.empty() != options.key_file.empty()) {
     return absl::InvalidArgumentError("mutual TLS needs both a certificate and its key");
   }
-  const bool tls = options.tls || !options.ca_file.empty() || !options.cert_file.empty();
   std::shared_ptr<Replicas> replicas(new Replicas);
   for (std::string_view entry : absl::StrSplit(addresses, ',')) {
     entry = absl::StripAsciiWhitespace(entry);
@@ -176,21 +179,37 @@ absl::StatusOr<std::shared_ptr<Replicas>> Replicas::Create(const std::string& ad
       return absl::InvalidArgumentError(absl::StrCat(
           "\"", addresses, "\" has an empty address; give HOST:PORT, or several with commas"));
     }
-    if (!tls && !options.token_file.empty() && !IsLoopback(entry)) {
+    if (!UsesTls(options) && !options.token_file.empty() && !IsLoopback(entry)) {
       return absl::InvalidArgumentError(absl::StrCat("the token would travel in plaintext to ",
                                                      entry, ", which is not loopback; use TLS"));
     }
     replicas->entries_.emplace_back(entry);
   }
+  replicas->options_ = options;
+  const absl::MutexLock lock(replicas->mutex_);
+  ASSIGN_OR_RETURN(replicas->credentials_, ReadCredentials(options));
+  return replicas;
+}
+
+absl::StatusOr<Replicas::Credentials> Replicas::ReadCredentials(const ConnectionOptions& options) {
+  Credentials credentials;
   if (!options.token_file.empty()) {
-    ASSIGN_OR_RETURN(replicas->token_, ReadToken(options.token_file));
+    ASSIGN_OR_RETURN(credentials.token, ReadToken(options.token_file));
   }
   grpc::SslCredentialsOptions pem;
   ASSIGN_OR_RETURN(pem.pem_root_certs, ReadPem(options.ca_file, "CERTIFICATE"));
   ASSIGN_OR_RETURN(pem.pem_cert_chain, ReadPem(options.cert_file, "CERTIFICATE"));
   ASSIGN_OR_RETURN(pem.pem_private_key, ReadPem(options.key_file, "PRIVATE KEY"));
-  replicas->credentials_ = tls ? grpc::SslCredentials(pem) : grpc::InsecureChannelCredentials();
-  return replicas;
+  credentials.channel =
+      UsesTls(options) ? grpc::SslCredentials(pem) : grpc::InsecureChannelCredentials();
+  return credentials;
+}
+
+std::shared_ptr<grpc::Channel> Replicas::Dial(const Replica& replica) const {
+  absl::StatusOr<Credentials> fresh = ReadCredentials(options_);
+  const absl::MutexLock lock(mutex_);
+  if (fresh.ok()) credentials_ = *std::move(fresh);
+  return NewChannel(replica, credentials_.channel, credentials_.token);
 }
 
 std::vector<Replica> Replicas::LookUp() {
@@ -214,9 +233,11 @@ std::vector<Replica> Replicas::LookUp() {
 }
 
 std::shared_ptr<grpc::Channel> Replicas::Connect(const Replica& replica) {
-  const absl::MutexLock lock(mutex_);
-  last_try_[replica.address] = ++tries_;
-  return NewChannel(replica, credentials_, token_);
+  {
+    const absl::MutexLock lock(mutex_);
+    last_try_[replica.address] = ++tries_;
+  }
+  return Dial(replica);
 }
 
 absl::StatusOr<std::vector<v1::Model>> Replicas::ListModels() const {
@@ -225,7 +246,7 @@ absl::StatusOr<std::vector<v1::Model>> Replicas::ListModels() const {
   absl::Status first_error;
   std::vector<std::string> reasons;
   for (const Replica& replica : all) {
-    auto models = client::ListModels(NewChannel(replica, credentials_, token_));
+    auto models = client::ListModels(Dial(replica));
     if (models.ok()) return models;
     first_error.Update(models.status());
     reasons.push_back(absl::StrCat("server ", replica.address, ": ", models.status().message()));

@@ -32,7 +32,8 @@ absl::StatusOr<std::vector<v1::Model>> ListModels(const std::shared_ptr<grpc::Ch
 
 absl::Status FromGrpc(const grpc::Status& status);
 
-// The files are read once, by Replicas::Create.
+// Replicas::Create reads the files, and each new connection reads them again, so that they can be
+// rotated. While one is unusable, the last good ones stay in use.
 struct ConnectionOptions {
   bool tls = false;       // Any of the three PEM files implies it.
   std::string ca_file;    // What signed the servers' certificates; by default, the system's roots.
@@ -68,11 +69,19 @@ class Replicas {
  private:
   Replicas() = default;
 
-  std::vector<std::string> entries_;
-  std::shared_ptr<grpc::ChannelCredentials> credentials_;
-  std::string token_;
+  struct Credentials {
+    std::shared_ptr<grpc::ChannelCredentials> channel;
+    std::string token;
+  };
 
-  absl::Mutex mutex_;
+  static absl::StatusOr<Credentials> ReadCredentials(const ConnectionOptions& options);
+  std::shared_ptr<grpc::Channel> Dial(const Replica& replica) const;
+
+  std::vector<std::string> entries_;
+  ConnectionOptions options_;
+
+  mutable absl::Mutex mutex_;
+  mutable Credentials credentials_ ABSL_GUARDED_BY(mutex_);  // The last that could be read.
   uint64_t tries_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<std::string, uint64_t> last_try_ ABSL_GUARDED_BY(mutex_);
 };

@@ -27,17 +27,31 @@ constexpr size_t kWindowMessages = 4096;
 constexpr size_t kMostReplicasBehind = 64;
 constexpr int kMostCutOpens = 2;
 
+// gRPC gives an HTTP status, or the reset of an HTTP/2 stream, only in the text of its message.
+bool WasReset(const absl::Status& status) {
+  return absl::StrContains(status.message(), "RST_STREAM");
+}
+
 // Whether the server or the way to it failed, rather than the request. gRPC reports a stream that
 // a proxy or a stopping server cut as any of these.
 bool IsBreak(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsInternal(status) || absl::IsUnknown(status) ||
-         absl::IsCancelled(status);
+         absl::IsCancelled(status) || WasReset(status);
 }
 
-// Whether a balancer lost its replica before that could answer, as when a drain is beginning. gRPC
-// gives an HTTP status only in the text of its message.
+// Whether a balancer lost its replica before that could answer, as when it dies, freezes or begins
+// to drain.
 bool IsCutByBalancer(const absl::Status& status) {
-  return absl::IsCancelled(status) || absl::StrContains(status.message(), "status: 502");
+  return absl::IsCancelled(status) || absl::IsDeadlineExceeded(status) || WasReset(status) ||
+         absl::StrContains(status.message(), "status: 502");
+}
+
+v1::Open WithHeartbeats(v1::Open open, const ResumeOptions& options) {
+  // A session that cannot resume gains nothing by leaving a replica that may yet recover.
+  if (open.heartbeat_ms() > 0 || options.resume_time <= absl::ZeroDuration()) return open;
+  const absl::Duration interval = std::min(options.stall_time / kMissedHeartbeats, absl::Hours(1));
+  open.set_heartbeat_ms(std::max<int64_t>(absl::ToInt64Milliseconds(interval), 0));
+  return open;
 }
 
 absl::Status From(const std::string& address, const absl::Status& status) {
@@ -64,7 +78,7 @@ absl::Status Summarize(std::string_view prefix,
 ResumingSession::ResumingSession(std::shared_ptr<Replicas> replicas, v1::Open open,
                                  Callbacks callbacks, ResumeOptions options)
     : replicas_(std::move(replicas)),
-      open_(std::move(open)),
+      open_(WithHeartbeats(std::move(open), options)),
       callbacks_(std::move(callbacks)),
       options_(std::move(options)) {}
 
@@ -174,6 +188,8 @@ absl::Status ResumingSession::Attach(const std::function<absl::Status()>& interr
   int cuts = 0;
   for (auto next = order.begin(); next != order.end();) {
     const Replica& replica = *next;
+    // The balancer may not have noticed yet, and would give the session back to it.
+    if (replica.address == lost && !frozen_.empty()) tried.insert(std::exchange(frozen_, ""));
     const size_t tried_before = tried.size();
     RETURN_IF_ERROR(interrupt());
     v1::Open open = open_;
@@ -219,9 +235,8 @@ absl::Status ResumingSession::Attach(const std::function<absl::Status()>& interr
 }
 
 absl::Status ResumingSession::Compare(const std::string& address, const v1::Opened& opened) const {
-  if (!options_.model) return absl::OkStatus();
-  const v1::Model& ours = *options_.model;
   const v1::Model& theirs = opened.model();
+  const v1::Model& ours = options_.model ? *options_.model : theirs;
   if (theirs.weights_digest() != ours.weights_digest()) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "it has the weights %s, and the clip began with %s; serve one checkpoint on every replica",
@@ -236,6 +251,16 @@ absl::Status ResumingSession::Compare(const std::string& address, const v1::Open
     Warn(absl::StrFormat(
         "server %s runs %s in %s, and the clip began with %s in %s: frames may differ slightly",
         address, theirs.operator_set(), theirs.precision(), ours.operator_set(), ours.precision()));
+  } else if (theirs.fingerprint() != ours.fingerprint()) {
+    Warn(absl::StrFormat(
+        "server %s has another build, device or kernel than the clip began with: frames may differ "
+        "slightly",
+        address));
+  } else if (opened.short_history()) {
+    Warn(absl::StrFormat(
+        "server %s needs more earlier latents than it gets to round as an unbroken stream does: "
+        "frames may differ slightly",
+        address));
   }
   return absl::OkStatus();
 }
@@ -285,6 +310,7 @@ absl::Status ResumingSession::Feed() {
     if (!sent.ok()) break;
   }
   const absl::Status status = session->Finish();
+  frozen_ = session->fell_silent() ? session->replica() : "";
   const absl::MutexLock lock(mutex_);
   CountIdlingAsProgress();
   session_ = nullptr;

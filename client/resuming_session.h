@@ -39,9 +39,11 @@ struct ResumeOptions {
   size_t window_bytes = 16 << 20;
   // What replicas are compared with; by default, the first one's model.
   std::optional<v1::Model> model;
-  // Hears of each resume, and of a replica whose operator set or precision differs, so that its
-  // frames may not be the same bytes. By default they are logged. The rules of Callbacks apply.
+  // Hears of each resume, and of a replica whose frames may not be the same bytes, as with another
+  // precision, build or device. By default they are logged. The rules of Callbacks apply.
   std::function<void(std::string_view)> on_warning;
+  // A replica that sends nothing for this long, not even a heartbeat, is lost. Zero asks for none.
+  absl::Duration stall_time = absl::Seconds(10);
 };
 
 // Send, Reset and Finish are for one thread at a time; the rest is for any.
@@ -107,6 +109,7 @@ class ResumingSession {
   absl::Time deadline_;
   absl::Duration backoff_;
   std::map<std::string, absl::Status> refusals_;  // By address.
+  std::string frozen_;  // A balancer's name for the replica that was lost last, if it fell silent.
 
   mutable absl::Mutex mutex_;
   std::optional<Journal> journal_ ABSL_GUARDED_BY(mutex_);

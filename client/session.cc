@@ -87,6 +87,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(
   }
   if (tried != nullptr && !session->replica_.empty()) tried->insert(session->replica_);
   if (!session->is_open_) return session->Conclude();
+  if (session->opened_.heartbeat_ms() > 0) {
+    session->watcher_ = std::thread([self = session.get()] { self->Watch(); });
+  }
   return session;
 }
 
@@ -159,6 +162,7 @@ void Session::Fail(const absl::Status& status) {
 absl::Status Session::Conclude() {
   if (result_) return *result_;
   reader_.join();
+  if (watcher_.joinable()) watcher_.join();
   const absl::Status from_server = FromGrpc(stream_->Finish());
   const absl::MutexLock lock(mutex_);
   absl::Status& result = result_.emplace(failure_);
@@ -183,13 +187,34 @@ absl::Status Session::CheckClipIsWhole() const {
                        acknowledged_latents_, " latents give ", due);
 }
 
+// It counts intervals and reads no clock, so a pause of this whole process is not held against the
+// server.
+void Session::Watch() {
+  const absl::Duration interval = absl::Milliseconds(opened_.heartbeat_ms());
+  {
+    const absl::MutexLock lock(mutex_);
+    do {
+      if (mutex_.AwaitWithTimeout(absl::Condition(&ended_), interval)) return;
+    } while (!missed_beats_ || ++*missed_beats_ <= kMissedHeartbeats);
+  }
+  fell_silent_ = true;
+  Fail(absl::UnavailableError(absl::StrCat("it has sent nothing for ",
+                                           absl::FormatDuration(kMissedHeartbeats * interval),
+                                           ", not even a heartbeat")));
+}
+
 void Session::Read() {
   v1::DecodeResponse response;
   for (bool first = true; stream_->Read(&response); first = false) {
+    {
+      const absl::MutexLock lock(mutex_);
+      missed_beats_.reset();
+    }
     if (first) replica_ = ReplicaName(context_);
     if (const absl::Status status = Handle(response); !status.ok()) Fail(status);
     const absl::MutexLock lock(mutex_);
     if (!failure_.ok()) break;
+    missed_beats_ = 0;
   }
   {
     const absl::MutexLock lock(mutex_);

@@ -11,6 +11,7 @@
 #ifndef VAESTREAM_CLIENT_SESSION_H_
 #define VAESTREAM_CLIENT_SESSION_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -56,6 +57,9 @@ struct Callbacks {
   std::function<void()> on_end;
 };
 
+// How many heartbeats in a row a server may miss before it is taken for frozen.
+inline constexpr int kMissedHeartbeats = 4;
+
 // One Decode stream. Send, Reset and Finish are for one thread at a time; Cancel is for any.
 class Session {
  public:
@@ -64,6 +68,9 @@ class Session {
   //
   // A balancer (deploy/haproxy) passes over the replicas named in `tried`, which gains the name of
   // the one that answers.
+  //
+  // If `open` asks for heartbeats and the server agrees, the stream ends with UNAVAILABLE once the
+  // server has missed kMissedHeartbeats.
   static absl::StatusOr<std::unique_ptr<Session>> Open(
       const std::shared_ptr<grpc::Channel>& channel, const v1::Open& open, Callbacks callbacks,
       const std::function<absl::Status()>& interrupt = nullptr,
@@ -73,6 +80,10 @@ class Session {
   ~Session();
 
   const v1::Opened& opened() const { return opened_; }
+  // A balancer's name for the server, or empty.
+  const std::string& replica() const { return replica_; }
+  // Whether the stream was given up for want of heartbeats.
+  bool fell_silent() const { return fell_silent_; }
 
   // Sends the next latents as one chunk, blocking while the server has no room for them.
   //
@@ -111,6 +122,9 @@ class Session {
   // Call it where a clip ends, on the reader thread or once that is joined.
   absl::Status CheckClipIsWhole() const;
 
+  // Runs on the watcher thread.
+  void Watch();
+
   // These run on the reader thread.
   void Read();
   absl::Status Handle(const v1::DecodeResponse& response);
@@ -122,6 +136,8 @@ class Session {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::DecodeRequest, v1::DecodeResponse>> stream_;
   std::thread reader_;
+  std::thread watcher_;  // Only if the server sends heartbeats.
+  std::atomic<bool> fell_silent_ = false;
 
   // The caller's.
   uint64_t next_latent_;
@@ -141,6 +157,8 @@ class Session {
   absl::Mutex mutex_;
   std::deque<Pending> pending_ ABSL_GUARDED_BY(mutex_);
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  // Heartbeats missed during the present read. Unset between reads, when the delay is this side's.
+  std::optional<int> missed_beats_ ABSL_GUARDED_BY(mutex_);
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);  // Why this side cancelled.
 };
 

@@ -40,8 +40,9 @@ class Cpp:
         with self._process:
             self._process.kill()
 
-    def run(self, addresses, messages, resume_seconds, seek):
-        print("open", ",".join(addresses), resume_seconds, *seek, file=self._process.stdin)
+    def run(self, addresses, messages, resume_seconds, stall_seconds, seek):
+        settings = (resume_seconds, stall_seconds, *seek)
+        print("open", ",".join(addresses), *settings, file=self._process.stdin)
         for message in messages:
             print("reset" if message == "|" else f"send {message}", file=self._process.stdin)
         print("finish", file=self._process.stdin)
@@ -64,16 +65,17 @@ class Cpp:
 class Blocking:
     """Python's Stream."""
 
-    def run(self, addresses, messages, resume_seconds, seek):
+    def run(self, addresses, messages, resume_seconds, stall_seconds, seek):
         def keep(frame):
             outcome.frames.append((frame.clip, frame.index, frame.data.tobytes().decode()))
 
         outcome = Outcome()
         options = {"server": addresses, "shape": (1, 1, 1), "space": "raw"}
         options |= {"first_latent": seek[0], "first_wanted_latent": seek[1]}
+        options |= {"resume_seconds": resume_seconds, "stall_seconds": stall_seconds}
         earlier_warnings = _WARNINGS.count()
         try:
-            self._decode(options | {"resume_seconds": resume_seconds}, messages, keep)
+            self._decode(options, messages, keep)
         except vaestream.Error as error:
             outcome.code, outcome.message = error.code, str(error)
         outcome.warnings = _WARNINGS.about(addresses, earlier_warnings)

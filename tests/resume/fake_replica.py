@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from http_front import http_front
+from http_front import answering, http_front, resetting
 from listening import listening
 from vaestream import _messages as wire
 
@@ -32,10 +32,14 @@ class Script:
 
     name: str = ""  # Answers as if a balancer had chosen the replica of this name.
     http_status: int = 0  # Answers with this alone, as a balancer that has no replica does.
+    resets: int = 0  # Resets the HTTP/2 stream with this error code, as a balancer may.
     refuses: str = ""  # The status with which it refuses the Open.
     silent: bool = False  # Never answers the Open.
     history: int = 2  # What it announces, and demands of an Open.
     awaits_half_close: bool = False  # Reads every request before it decodes any.
+    beats: bool = False  # Agrees to send heartbeats. It does so only while it `dawdles`.
+    dawdles: float = 0  # Seconds that it lets pass after Opened.
+    freezes_after: str = ""  # The label of a response after which it says nothing for good.
     omits: list[str] = field(default_factory=list)  # Labels of responses that it leaves out.
     alters: dict[str, dict] = field(default_factory=dict)  # By label, fields to merge into one.
     ends_before: str = ""  # The label of the response in whose place it ends the call.
@@ -85,13 +89,13 @@ class FakeReplica:
         self._name, self._lag, self._calls = name, lag, calls
         self._scripts = itertools.chain(scripts, itertools.repeat(scripts[-1]))
         self._next_script = next(self._scripts)
-        self._needs_front = any(script.http_status for script in scripts)
+        self._needs_front = any(script.http_status or script.resets for script in scripts)
         self._stack = contextlib.ExitStack()
 
     def __enter__(self):
         self.address = self._stack.enter_context(listening(self._decode_call))
         if self._needs_front:
-            self.address = self._stack.enter_context(http_front(self.address, self._http_status))
+            self.address = self._stack.enter_context(http_front(self.address, self._front_answer))
         return self
 
     def __exit__(self, *_):
@@ -102,8 +106,11 @@ class FakeReplica:
         self._calls.append(" ".join(map(str, [self._name, *details])).strip())
         return script
 
-    def _http_status(self):
-        return self._next_script.http_status and self._begin_call().http_status
+    def _front_answer(self):
+        if not (self._next_script.http_status or self._next_script.resets):
+            return None
+        script = self._begin_call()
+        return answering(script.http_status) if script.http_status else resetting(script.resets)
 
     def _decode_call(self, requests, context):
         opening = next(requests).open
@@ -119,7 +126,7 @@ class FakeReplica:
             status, text = script.refuses, "scripted refusal"
         elif first and first + script.history > wanted:
             status, text = "INVALID_ARGUMENT", "the tail is too short"
-        elif (yield from self._follow(script, self._responses(script, opening, requests))):
+        elif (yield from self._follow(script, self._responses(script, opening, requests), context)):
             return
         else:
             self.ended_early = True
@@ -134,7 +141,7 @@ class FakeReplica:
             context.abort(grpc.StatusCode[status], text)
 
     @staticmethod
-    def _follow(script, responses):
+    def _follow(script, responses, context):
         """Yields what the script leaves of the responses. Returns whether it reached their end."""
         for number, (label, response) in enumerate(responses, 1):
             if label == script.ends_before:
@@ -142,6 +149,8 @@ class FakeReplica:
             response.MergeFrom(wire.DecodeResponse(**script.alters.get(label, {})))
             if label not in script.omits:
                 yield response
+            while label == script.freezes_after and context.is_active():
+                time.sleep(0.01)
             if script.ends_after in (label, number):
                 return False
         return True
@@ -159,7 +168,13 @@ class FakeReplica:
         opened = wire.Opened(
             model=model, frame_height=1, frame_width=2, format=wire.PIXEL_FORMAT_RGB8, frame_bytes=6
         )
+        opened.heartbeat_ms = opening.heartbeat_ms if script.beats else 0
         yield "opened", wire.DecodeResponse(opened=opened)
+        awake = time.monotonic() + script.dawdles
+        while time.monotonic() < awake:
+            time.sleep(0.05)
+            if script.beats:
+                yield "heartbeat", wire.DecodeResponse(heartbeat={})
         clip = _Clip(self._lag, opening.first_latent, opening.first_wanted_latent)
         for request in list(requests) if script.awaits_half_close else requests:
             if request.HasField("chunk"):

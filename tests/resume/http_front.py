@@ -1,4 +1,4 @@
-"""A loopback port before a gRPC server, which can answer with a bare HTTP status instead."""
+"""A loopback port before a gRPC server, which can give a bare HTTP status or a reset instead."""
 
 import contextlib
 import select
@@ -9,7 +9,7 @@ import threading
 
 # From RFC 9113.
 PREFACE_BYTES = 24
-HEADERS, SETTINGS = 1, 4
+HEADERS, RST_STREAM, SETTINGS = 1, 3, 4
 ACK, END_STREAM, END_HEADERS = 1, 1, 4
 
 
@@ -17,8 +17,17 @@ def _frame(kind, flags, stream, payload=b""):
     return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
 
 
-def _answer(connection, status):
-    """Speaks just enough HTTP/2 to answer each request with `status`."""
+def answering(status):
+    header = b"\x08\x03%d" % status  # HPACK for ":status", with a value of 3 bytes.
+    return lambda stream: _frame(HEADERS, END_STREAM | END_HEADERS, stream, header)
+
+
+def resetting(code):
+    return lambda stream: _frame(RST_STREAM, 0, stream, code.to_bytes(4, "big"))
+
+
+def _answer(connection, answer):
+    """Speaks just enough HTTP/2 to give each request the frame `answer(stream)`."""
     connection.sendall(_frame(SETTINGS, 0, 0))
     with connection.makefile("rb") as reader:
         reader.read(PREFACE_BYTES)
@@ -28,8 +37,7 @@ def _answer(connection, status):
             if kind == SETTINGS and not flags & ACK:
                 connection.sendall(_frame(SETTINGS, ACK, 0))
             elif kind == HEADERS:
-                header = b"\x08\x03%d" % status  # HPACK for ":status", with a value of 3 bytes.
-                connection.sendall(_frame(HEADERS, END_STREAM | END_HEADERS, stream, header))
+                connection.sendall(answer(stream))
 
 
 def _forward(connection, address):
@@ -43,14 +51,14 @@ def _forward(connection, address):
 
 
 @contextlib.contextmanager
-def http_front(address, next_status):
-    """Yields its own address. A connection gets `next_status()`, or if that is 0, `address`."""
+def http_front(address, next_answer):
+    """Yields its own address. A connection gets `next_answer()`, or if that is None, `address`."""
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             with contextlib.suppress(ConnectionError):
-                if status := next_status():
-                    _answer(self.request, status)
+                if answer := next_answer():
+                    _answer(self.request, answer)
                 else:
                     _forward(self.request, address)
 

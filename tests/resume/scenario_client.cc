@@ -1,6 +1,6 @@
 // Drives ResumingSessions by commands on stdin, for scenarios_test.py:
 //
-//   open ADDRESSES RESUME_SECONDS FIRST_LATENT FIRST_WANTED_LATENT
+//   open ADDRESSES RESUME_SECONDS STALL_SECONDS FIRST_LATENT FIRST_WANTED_LATENT
 //   send LETTERS
 //   reset
 //   finish
@@ -23,9 +23,10 @@ namespace {
 absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
   std::string addresses;
   double resume_seconds = 0;
+  double stall_seconds = 0;
   uint64_t first = 0;
   uint64_t first_wanted = 0;
-  CHECK(std::cin >> addresses >> resume_seconds >> first >> first_wanted);
+  CHECK(std::cin >> addresses >> resume_seconds >> stall_seconds >> first >> first_wanted);
   v1::Open open;
   open.set_channels(1);
   open.set_height(1);
@@ -45,7 +46,8 @@ absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
   return ResumingSession::Open(
       replicas, open, callbacks,
       {.resume_time = absl::Seconds(resume_seconds),
-       .on_warning = [](std::string_view text) { absl::PrintF("warning %s\n", text); }});
+       .on_warning = [](std::string_view text) { absl::PrintF("warning %s\n", text); },
+       .stall_time = absl::Seconds(stall_seconds)});
 }
 
 absl::Status Send(ResumingSession& session, const std::string& letters) {

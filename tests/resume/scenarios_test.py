@@ -25,6 +25,7 @@ class Scenario:
     replicas: dict[str, list[Script]]
     seek: tuple[int, int] = (0, 0)
     resume_seconds: float = 30
+    stall_seconds: float = 10
     error: tuple[str, ...] = ("OK",)
     frames: int | None = None
     calls: list[str] | None = None
@@ -87,7 +88,9 @@ def check_once(client, scenario):
         }
         addresses = [replica.address for replica in replicas.values()]
         messages = perform(scenario, calls, sent)
-        outcome = client.run(addresses, messages, scenario.resume_seconds, scenario.seek)
+        outcome = client.run(
+            addresses, messages, scenario.resume_seconds, scenario.stall_seconds, scenario.seek
+        )
 
     def with_names(text):
         for name, replica in replicas.items():

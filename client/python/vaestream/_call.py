@@ -1,5 +1,6 @@
 """One Decode call to one server."""
 
+import itertools
 import re
 import threading
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ from google.protobuf.message import DecodeError
 from . import _messages as wire
 from . import errors
 from ._journal import Journal
-
-Metadata = tuple[tuple[str, str], ...]
+from .replicas import Metadata
 
 DECODE = "/vaestream.v1.Decoder/Decode"
+
+# How many heartbeats in a row a server may miss before it is taken for frozen.
+MISSED_HEARTBEATS = 4
 
 # The responses of an open session. Others, such as Ending, may come before Opened.
 _ANSWERS = ("opened", "frame_part", "chunk_done", "reset_done")
@@ -44,7 +47,12 @@ class Call:
     ) -> None:
         _keep_freed_memory()
         self.replica = ""  # A balancer's name for the server, if it is one that can be sent back.
+        self.fell_silent = False  # It was given up for want of heartbeats.
         self._channel = channel
+        self._closed = threading.Event()
+        self._heartbeat_seconds = 0.0
+        # A new count for each read, and None between reads, when the delay is this side's.
+        self._missed_beats: Iterator[int] | None = None
         self._lock = lock
         self._journal: Journal | None = None
         self._last = False
@@ -64,6 +72,9 @@ class Call:
                 name = headers.get("vaestream-replica", "")
                 self.replica = name if re.fullmatch(r"[!-~]+", name) else ""
                 if response.opened.frame_bytes:
+                    self._heartbeat_seconds = response.opened.heartbeat_ms / 1000
+                    if self._heartbeat_seconds:
+                        threading.Thread(target=self._watch, name="vaestream", daemon=True).start()
                     return response.opened
                 if response.WhichOneof("response") in _ANSWERS:
                     break
@@ -83,14 +94,22 @@ class Call:
 
     def read(self) -> wire.DecodeResponse | None:
         """None once the call has ended well."""
+        self._missed_beats = itertools.count(1)
         try:
             response: wire.DecodeResponse = wire.DecodeResponse.FromString(next(self._stream))
         except StopIteration:
             return None
         except grpc.RpcError as error:
+            if self.fell_silent:
+                seconds = MISSED_HEARTBEATS * self._heartbeat_seconds
+                raise errors.UnavailableError(
+                    f"it has sent nothing for {seconds:g} s, not even a heartbeat"
+                ) from None
             raise errors.from_grpc(error) from None
         except DecodeError as error:
             raise errors.protocol_error(str(error)) from None
+        finally:
+            self._missed_beats = None
         # A balancer would lose the status of a call that is still open.
         if response.HasField("ending"):
             self._half_close()
@@ -100,9 +119,19 @@ class Call:
         self._stream.cancel()
 
     def close(self) -> None:
+        self._closed.set()
         self.cancel()
         self._half_close()
         self._channel.close()
+
+    def _watch(self) -> None:
+        """Counts intervals, so a pause of this whole process is not held against the server."""
+        while not self._closed.wait(self._heartbeat_seconds):
+            missed = self._missed_beats
+            if missed and next(missed) > MISSED_HEARTBEATS:
+                self.fell_silent = True
+                self.cancel()
+                return
 
     def _half_close(self) -> None:
         with self._lock:

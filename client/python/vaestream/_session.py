@@ -39,6 +39,32 @@ _BREAKS = {"UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED"}
 _WORTH_ANOTHER_REPLICA = _BREAKS | {"RESOURCE_EXHAUSTED", "DEADLINE_EXCEEDED"}
 
 
+def _was_reset(error: Error) -> bool:
+    """gRPC gives an HTTP status, or the reset of an HTTP/2 stream, only in its message's text."""
+    return "RST_STREAM" in str(error)
+
+
+def _was_cut_by_balancer(error: Error) -> bool:
+    """It lost its replica before that could answer, as when it dies, freezes or begins to drain."""
+    cut = error.code in ("CANCELLED", "DEADLINE_EXCEEDED")
+    return cut or _was_reset(error) or "status: 502" in str(error)
+
+
+def _why_bytes_may_differ(ours: wire.Model, opened: wire.Opened) -> str:
+    """What follows the server's address in a warning, or nothing."""
+    theirs = opened.model
+    if (theirs.operator_set, theirs.precision) != (ours.operator_set, ours.precision):
+        return (
+            f"runs {theirs.operator_set} in {theirs.precision}, and the clip began with "
+            f"{ours.operator_set} in {ours.precision}"
+        )
+    if theirs.fingerprint != ours.fingerprint:
+        return "has another build, device or kernel than the clip began with"
+    if opened.short_history:
+        return "needs more earlier latents than it gets to round as an unbroken stream does"
+    return ""
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a session begins from. It holds no connection, and any number may begin from one."""
@@ -76,6 +102,9 @@ class Session:
         self._deadline = math.inf
         self._backoff = 0.0
         self._refusals: dict[str, Error] = {}
+        self._frozen = (
+            ""  # A balancer's name for the replica that was lost last, if it fell silent.
+        )
         threading.Thread(target=self._run, name="vaestream", daemon=True).start()
 
     def send(self, dtype: wire.DataType, latents: list[bytes]) -> None:
@@ -218,6 +247,7 @@ class Session:
                     self._receive(*link)
                     break
                 except Error as error:
+                    self._frozen = link[0].replica if link[0].fell_silent else ""
                     link = self._recover(error)
             self._conclude(None)
         except Error as error:
@@ -232,7 +262,9 @@ class Session:
     def _recover(self, error: Error) -> tuple[Call, wire.Opened] | None:
         """The call that follows one which ended with `error`."""
         restarted, expired = self._outdated, error.code == "DEADLINE_EXCEEDED"
-        resumes = self._resume_seconds > 0 and (expired or error.code in _BREAKS)
+        resumes = self._resume_seconds > 0 and (
+            expired or error.code in _BREAKS or _was_reset(error)
+        )
         if not restarted and not resumes:
             raise errors.from_server(self.address, error) from None
         self._detach()
@@ -264,6 +296,9 @@ class Session:
         order.sort(key=lambda found: (found.address == self.address) == broke)
         for replica in order:
             refused_by: set[str] = set()  # Those behind it, if it is a balancer.
+            if replica.address == self.address and self._frozen:
+                # The balancer may not have noticed yet, and would give the session back to it.
+                refused_by, self._frozen = {self._frozen}, ""
             cuts = 0
             while not self._over and time.monotonic() < self._deadline:
                 call = self._dial(replica, refused_by)
@@ -275,13 +310,11 @@ class Session:
                 except Error as error:
                     self._detach()
                     # Once one replica has accepted, another's refusal is no fault of the request.
-                    if not self.opened and error.code not in _WORTH_ANOTHER_REPLICA:
+                    cut = _was_cut_by_balancer(error)
+                    if not (self.opened or cut or error.code in _WORTH_ANOTHER_REPLICA):
                         raise errors.from_server(replica.address, error) from None
                     if time.monotonic() < self._deadline or replica.address not in self._refusals:
                         self._refusals[replica.address] = error
-                    # A balancer lost its replica before that could answer, as when a drain begins.
-                    # gRPC gives an HTTP status only in the text of its message.
-                    cut = error.code == "CANCELLED" or "status: 502" in str(error)
                 if call.replica and call.replica not in refused_by:
                     refused_by.add(call.replica)
                     if len(refused_by) < _MOST_REPLICAS_BEHIND:
@@ -292,13 +325,13 @@ class Session:
         return None
 
     def _dial(self, replica: Replica, refused_by: set[str]) -> Call:
-        metadata = self._replicas._metadata
+        channel, metadata = self._replicas._connect(replica)
         if refused_by:
             metadata += (("vaestream-refused-by", ",".join(sorted(refused_by))),)
         with self.lock:
             opening, self._outdated = self._journal.begin_call(), False
             self._notify()
-        call = Call(self._replicas._connect(replica), metadata, opening, self.lock)
+        call = Call(channel, metadata, opening, self.lock)
         with self.lock:
             self._call = call
             if self._over:
@@ -317,11 +350,8 @@ class Session:
             raise errors.FailedPreconditionError(
                 f"its frames have {opened.frame_bytes} bytes, and the clip's {first.frame_bytes}"
             )
-        if (theirs.operator_set, theirs.precision) != (ours.operator_set, ours.precision):
-            _log.warning(
-                f"server {address} runs {theirs.operator_set} in {theirs.precision}, and the clip "
-                f"began with {ours.operator_set} in {ours.precision}: frames may differ slightly"
-            )
+        if reason := _why_bytes_may_differ(ours, opened):
+            _log.warning(f"server {address} {reason}: frames may differ slightly")
         self._refusals.pop(address, None)
         with self.lock:
             self.opened, self.address, self._feeding = first, address, not self._outdated

@@ -70,6 +70,7 @@ def decode(
         layout=layout,
         format=format,
         model=model,
+        clip_latents=count,
         resume_seconds=resume_seconds,
     )
     done = total = 0

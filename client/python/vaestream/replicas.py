@@ -1,5 +1,6 @@
 """Finds servers and connects to them."""
 
+import contextlib
 import ipaddress
 import itertools
 import os
@@ -19,6 +20,7 @@ from . import _messages as wire
 from .errors import InvalidArgumentError
 
 File = str | os.PathLike[str]
+Metadata = tuple[tuple[str, str], ...]
 
 _LIST_MODELS = "/vaestream.v1.Decoder/ListModels"
 _LIST_SECONDS = 10
@@ -48,7 +50,9 @@ class Replicas:
     HOST is a replica, and its certificate must name HOST. Any of the PEM files implies `tls`.
     Without TLS, a token is sent only to loopback or a Unix socket.
 
-    It reads the files at once, connects to nothing yet, and is safe to share among threads.
+    It connects to nothing yet, and is safe to share among threads. It reads the files at once, and
+    again for each connection, so that they can be rotated. While one is unusable, the last good
+    ones stay in use.
     """
 
     def __init__(
@@ -77,16 +81,12 @@ class Replicas:
             _check_is_no_url(entry)
         if bool(cert_file) != bool(key_file):
             raise InvalidArgumentError("mutual TLS needs both cert_file and key_file")
-        self._credentials = None
-        if tls or ca_file or cert_file:
-            self._credentials = grpc.ssl_channel_credentials(
-                _read_pem(ca_file, "CERTIFICATE"),
-                _read_pem(key_file, "PRIVATE KEY"),
-                _read_pem(cert_file, "CERTIFICATE"),
-            )
-        self._metadata = _authorization(token, token_file)
+        self._uses_tls = bool(tls or ca_file or cert_file)
+        self._pem_files = (ca_file, key_file, cert_file)
+        self._token, self._token_file = token, token_file
+        self._credentials = self._read_credentials()
         for entry in self._entries:
-            if self._metadata and not self._credentials and not _is_loopback(entry):
+            if (token or token_file) and not self._uses_tls and not _is_loopback(entry):
                 raise InvalidArgumentError(
                     f"the token would travel in plaintext to {entry}, which is not loopback; "
                     "pass tls=True or ca_file"
@@ -103,10 +103,11 @@ class Replicas:
         """The models of the first replica that answers."""
         reasons: dict[str, errors.Error] = {}
         for replica in self._resolve():
-            with self._channel(replica) as channel:
+            channel, metadata = self._dial(replica)
+            with channel:
                 call = channel.unary_unary(_LIST_MODELS, wire.ListModelsRequest.SerializeToString)
                 try:
-                    answer = call(wire.ListModelsRequest(), _LIST_SECONDS, self._metadata)
+                    answer = call(wire.ListModelsRequest(), _LIST_SECONDS, metadata)
                     return list(wire.ListModelsResponse.FromString(answer).models)
                 except grpc.RpcError as error:
                     reasons[replica.address] = errors.from_grpc(error)
@@ -140,22 +141,35 @@ class Replicas:
             self._last_try = tries
         return found
 
-    def _connect(self, replica: Replica) -> grpc.Channel:
+    def _connect(self, replica: Replica) -> tuple[grpc.Channel, Metadata]:
         with self._lock:
             self._last_try[replica.address] = next(self._tries)
-        return self._channel(replica)
+        return self._dial(replica)
 
-    def _channel(self, replica: Replica) -> grpc.Channel:
+    def _read_credentials(self) -> tuple[grpc.ChannelCredentials | None, Metadata]:
+        metadata = _authorization(self._token, self._token_file)
+        if not self._uses_tls:
+            return None, metadata
+        pems = map(_read_pem, self._pem_files, ("CERTIFICATE", "PRIVATE KEY", "CERTIFICATE"))
+        return grpc.ssl_channel_credentials(*pems), metadata
+
+    def _dial(self, replica: Replica) -> tuple[grpc.Channel, Metadata]:
+        """A new channel, and what its calls must carry."""
         _forking.check_can_connect()
+        with contextlib.suppress(OSError, InvalidArgumentError):
+            self._credentials = self._read_credentials()
+        credentials, metadata = self._credentials
         options = dict(_CHANNEL_OPTIONS)
         if _is_loopback(replica.address):
             options["grpc.enable_http_proxy"] = 0
         if replica.name:
             options["grpc.default_authority"] = replica.name
         pairs = list(options.items())
-        if self._credentials:
-            return _forking.track(grpc.secure_channel(replica.address, self._credentials, pairs))
-        return _forking.track(grpc.insecure_channel(replica.address, pairs))
+        if credentials:
+            channel = grpc.secure_channel(replica.address, credentials, pairs)
+        else:
+            channel = grpc.insecure_channel(replica.address, pairs)
+        return _forking.track(channel), metadata
 
 
 Server = Replicas | str | Sequence[str]
@@ -184,7 +198,7 @@ def _read_pem(file: File | None, label: str) -> bytes | None:
     return text
 
 
-def _authorization(token: str | None, file: File | None) -> tuple[tuple[str, str], ...]:
+def _authorization(token: str | None, file: File | None) -> Metadata:
     if file:
         if token is not None:
             raise InvalidArgumentError("give token or token_file, not both")

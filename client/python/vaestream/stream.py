@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import operator
 import os
 import weakref
@@ -10,6 +11,7 @@ from typing import Literal, TypeVar, get_args
 
 from . import _messages as wire
 from ._arrays import Frame, Latents, axes_of, split_latents
+from ._call import MISSED_HEARTBEATS
 from ._forking import forked_error
 from ._journal import Journal
 from ._session import Origin, Session
@@ -38,6 +40,12 @@ def _unsigned(name: str, value: int, bits: int) -> int:
     return int(value)
 
 
+def _heartbeat_ms(stall_seconds: float) -> int:
+    if not stall_seconds >= 0:
+        raise InvalidArgumentError(f"stall_seconds is {stall_seconds}; it must be 0 or more")
+    return math.ceil(min(stall_seconds / MISSED_HEARTBEATS, 3600) * 1000)
+
+
 def _cancel(session: Session, process: int) -> None:
     if os.getpid() == process:  # A forked child shares its parent's socket, and must leave it be.
         session.cancel()
@@ -57,7 +65,9 @@ class _Stream:
         frames_per_second: float = 0,
         first_latent: int = 0,
         first_wanted_latent: int = 0,
+        clip_latents: int = 0,
         resume_seconds: float = 60,
+        stall_seconds: float = 10,
         buffer_bytes: int = 512 << 20,
         rewind_latents: int = 0,
     ) -> None:
@@ -74,7 +84,9 @@ class _Stream:
             frames_per_second: The rate to reserve; 0 for an offline job.
             first_latent: The index within the clip of the first latent that will be sent.
             first_wanted_latent: The latents before this one only rebuild the decoder's state.
+            clip_latents: The most latents that any clip will have, if known. 1 saves much memory.
             resume_seconds: How long to look for a replica after losing one; 0 fails at once.
+            stall_seconds: A replica that is silent for this long is lost; 0 waits for it.
             buffer_bytes: Decoding pauses while more than this of frames waits to be read.
             rewind_latents: How far `rewind` and `fork` may go back from the furthest latent sent.
         """
@@ -92,6 +104,10 @@ class _Stream:
             space="LATENT_SPACE_" + _choice("space", space, get_args(Space)),
             format="PIXEL_FORMAT_" + _choice("format", format, get_args(Format)),
             frames_per_second=float(frames_per_second),
+            clip_latents=_unsigned("clip_latents", clip_latents, 64),
+            chunk_latents=1,
+            # A stream that cannot resume gains nothing by leaving a replica that may yet recover.
+            heartbeat_ms=_heartbeat_ms(stall_seconds) if resume_seconds > 0 else 0,
             first_latent=_unsigned("first_latent", first_latent, 64),
             first_wanted_latent=_unsigned("first_wanted_latent", first_wanted_latent, 64),
             jpeg_quality=_unsigned("jpeg_quality", jpeg_quality, 32),

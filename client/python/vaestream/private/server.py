@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 
 from ..errors import FailedPreconditionError, InvalidArgumentError
-from ..replicas import File, Replica, Replicas
+from ..replicas import File, Metadata, Replica, Replicas
 from ._program import environment, find_program
 from ._supervisor import Supervisor
 
@@ -84,9 +84,9 @@ class PrivateServer(Replicas):
         # Twice: a server that is dying may still take the first attempt's connection.
         return [Replica(self.address), Replica(self.address, fallback=True)]
 
-    def _channel(self, replica: Replica) -> grpc.Channel:
+    def _dial(self, replica: Replica) -> tuple[grpc.Channel, Metadata]:
         self._supervisor.wait_until_ready()
-        return super()._channel(replica)
+        return super()._dial(replica)
 
 
 def serve(
