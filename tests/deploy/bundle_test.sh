@@ -32,7 +32,7 @@ alone=(env -i PATH=/usr/bin:/bin CUDA_VISIBLE_DEVICES=)
 if unshare --map-root-user --mount mount -t tmpfs none "$libs" 2>/dev/null; then
   alone+=(unshare --map-root-user --mount sh -ec
     'for hidden in "$1" "$2"; do [ -z "$hidden" ] || mount -t tmpfs none "$hidden"; done
-     shift 2; exec "$@"' sh "$(dirname "$libs")" "$CUDA_ROOT")
+     shift 2; exec "$@"' sh "$CUDA_ROOT" "$(dirname "$libs")")
   ! "${alone[@]}" "$built" --version 2>/dev/null || fail "the libraries are in reach"
   echo "The build's environments and toolkit are hidden."
 fi

@@ -4,6 +4,8 @@ channels: [conda-forge]
 dependencies:
   - cuda-cudart-static=12.9
   - cuda-nvcc-impl=12.9.86
+  # clang-tidy includes one of its headers in every CUDA source.
+  - libcurand-dev=10.3.10
   - pip=26.2.1
   - python=3.11
   # Headers and libraries, from the wheels that PyTorch brings too. The cuDNN is the oldest that the

@@ -39,6 +39,7 @@ def test_examples(server, secure_server, secrets, tmp_path, monkeypatch):
 
 
 def test_examples_of_a_private_server(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.chdir(tmp_path)
     np.save("latents.npy", DEMO_LATENTS[None, :, :2])
     pipe = tiny_pipeline(WanPipeline, wan.Reference(DEMO / "model").vae)
