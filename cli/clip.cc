@@ -43,7 +43,7 @@ absl::StatusOr<Clip> Clip::Open(DecodeOptions options, const std::optional<v1::M
     return absl::InvalidArgumentError(absl::StrCat(flag, " is ", value, "; it must be at least 1"));
   }
   std::optional<ModelShape> shape;
-  if (model) shape = {model->latent_channels(), model->spatial_stride()};
+  if (model) shape = {model->latent_channels(), model->spatial_stride(), model->architecture()};
   ASSIGN_OR_RETURN(LatentFile file, LatentFile::Open(options.latents, options.selection, shape));
   std::vector<std::string> warnings = file.reading().notes;
   ASSIGN_OR_RETURN(options.space, ChooseSpace(options, file.reading().space, warnings));

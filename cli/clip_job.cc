@@ -111,6 +111,7 @@ class Job {
     open.set_space(options_.space);
     open.set_format(output_.format);
     open.set_jpeg_quality(options_.output.jpeg_quality);
+    open.set_seed(options_.seed);
     open.set_first_latent(part.first);
     open.set_first_wanted_latent(part.first_wanted);
     FrameWriter& sink = part.spool ? *part.spool : *output_.writer;

@@ -17,16 +17,16 @@ ClipView ClipView::Dense(const Array& array, std::string_view layout) {
   return view;
 }
 
-ClipView ClipView::Packed(const Array& array, int64_t width) {
+ClipView ClipView::Packed(const Array& array, int64_t side, int64_t height, int64_t width) {
   ClipView view(array);
   const size_t rank = array.shape.size();
   for (size_t i = 0; i + 2 < rank; ++i) view.batch_.push_back(view.AxisAt(i));
   const Axis token = view.AxisAt(rank - 2), value = view.AxisAt(rank - 1);
-  const int64_t tokens_in_row = width / kTokenSide;
-  view.channel_ = {value.extent / kTokenCells, value.stride * kTokenCells};
-  view.row_ = {token.extent / tokens_in_row * kTokenSide, token.stride * tokens_in_row, kTokenSide,
-               value.stride * kTokenSide};
-  view.column_ = {width, token.stride, kTokenSide, value.stride};
+  const int64_t in_row = width / side, in_latent = in_row * (height / side);
+  view.time_ = {token.extent / in_latent, token.stride * in_latent};
+  view.channel_ = {value.extent / (side * side), value.stride * side * side};
+  view.row_ = {height, token.stride * in_row, side, value.stride * side};
+  view.column_ = {width, token.stride, side, value.stride};
   return view;
 }
 

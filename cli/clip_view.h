@@ -11,19 +11,16 @@
 
 namespace vaestream::cli {
 
-// A token holds this many latent cells along each side.
-inline constexpr int64_t kTokenSide = 2;
-inline constexpr int64_t kTokenCells = kTokenSide * kTokenSide;
-
 // The array must be of floats, and not empty. Its bytes must outlive the view.
 class ClipView {
  public:
   // `layout` has a letter of axis_order.h for each axis.
   static ClipView Dense(const Array& array, std::string_view layout);
 
-  // A transformer's tokens, [..., tokens, channels * 4], for one latent of `width` cells. The
-  // tokens run along the rows, and each holds a channel's 2x2 cells before the next channel's.
-  static ClipView Packed(const Array& array, int64_t width);
+  // A transformer's tokens, [..., tokens, channels * side * side], for latents of `height` by
+  // `width` cells. The tokens run along the rows, one latent after another. Each holds a channel's
+  // square of cells before the next channel's.
+  static ClipView Packed(const Array& array, int64_t side, int64_t height, int64_t width);
 
   // Counted over all the batch axes, the last fastest.
   int64_t items() const;

@@ -13,6 +13,7 @@
 #include "cli/clip_job.h"
 #include "cli/progress.h"
 #include "cli/signal_guard.h"
+#include "decoder/families/registry.h"
 
 namespace vaestream::cli {
 namespace {
@@ -31,14 +32,31 @@ absl::Status CheckOutput(const Clip& clip) {
   return signals.status();
 }
 
+// Finds what would be refused whichever model decodes, before one is loaded. Some shapes are read
+// in one way for one model and in another for the next.
+absl::Status CheckBeforeLoading(const DecodeOptions& options) {
+  const auto check = [](const absl::StatusOr<Clip>& clip) {
+    return clip.ok() ? CheckOutput(*clip) : clip.status();
+  };
+  const absl::Status likeliest = check(Clip::Open(options, std::nullopt));
+  if (!absl::IsInvalidArgument(likeliest)) return likeliest;
+  for (const Variant* variant : Variants()) {
+    v1::Model model;
+    model.set_architecture(variant->name);
+    model.set_latent_channels(variant->channels);
+    model.set_spatial_stride(variant->spatial_stride);
+    const absl::StatusOr<Clip> clip = Clip::Open(options, model);
+    if (clip.ok() && clip->file.channels() == variant->channels && check(clip).ok())
+      return absl::OkStatus();
+  }
+  return likeliest;
+}
+
 }  // namespace
 
 absl::Status RunDecode(DecodeOptions options,
                        const std::function<absl::StatusOr<std::string>()>& server_address) {
-  {
-    ASSIGN_OR_RETURN(const Clip without_a_model, Clip::Open(options, std::nullopt));
-    RETURN_IF_ERROR(CheckOutput(without_a_model));
-  }
+  RETURN_IF_ERROR(CheckBeforeLoading(options));
   // This may download a model for minutes, so signals stay fatal, and there is nothing to clean up.
   ASSIGN_OR_RETURN(const std::string address, server_address());
   ASSIGN_OR_RETURN(const auto replicas, client::Replicas::Create(address, options.connection));

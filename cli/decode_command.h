@@ -25,6 +25,7 @@ struct DecodeOptions {
   int64_t from_latent = 0;  // The first whose frames are written.
   int parallel = 1;         // How many sessions share the clip; at most one for each latent.
   double resume_seconds = 60;
+  uint64_t seed = 0;  // For a decoder that starts from noise.
   client::ConnectionOptions connection;
 };
 

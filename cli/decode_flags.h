@@ -6,6 +6,7 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/numbers.h"
 #include "cli/decode_command.h"
 #include "cli/decode_many.h"
 #include "cli/flags.h"
@@ -25,7 +26,8 @@ inline void AddOutputFlags(CLI::App& command, OutputOptions& options) {
         "--fps", text + " is not a rate from 0.001 to 1000, such as 24, 12.5 or 30000/1001");
   };
   command.add_option_function<std::string>(
-      "--fps", read_rate, "A video's frame rate; by default 16 for Wan 2.1 and 24 for Wan 2.2");
+      "--fps", read_rate,
+      "A video's frame rate; by default 16 for Wan 2.1, and 24 for Wan 2.2 and LTX-2");
   CLI::Option* jpeg =
       command.add_flag("--jpeg", options.jpeg, "Fill the folder with JPEGs, not PNGs");
   command.add_option("--quality", options.jpeg_quality, "The JPEGs' quality; 90 by default")
@@ -64,7 +66,16 @@ inline void AddPackedSizeFlag(CLI::App& command, LatentSelection& selection) {
     selection.size = {size.width, size.height};
   };
   command.add_option_function<std::string>("--size", read,
-                                           "The WIDTHxHEIGHT of a picture saved as packed tokens");
+                                           "The WIDTHxHEIGHT of frames saved as packed tokens");
+}
+
+inline void AddSeedFlag(CLI::App& command, uint64_t& seed) {
+  const auto read = [&seed](const std::string& text) {
+    if (absl::SimpleAtoi(text, &seed)) return;
+    throw CLI::ValidationError("--seed", text + " is not a whole number from 0 to 2^64 - 1");
+  };
+  command.add_option_function<std::string>(
+      "--seed", read, "Of the noise that a diffusion decoder starts from; 0 by default");
 }
 
 // After AddSelectionFlags.

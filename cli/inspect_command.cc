@@ -40,6 +40,8 @@ class Costs {
     return Costs(std::move(sets), Schedule(clock, std::move(layers), DType::kFp16));
   }
 
+  int lookahead() const { return schedule_.lookahead(); }
+
   double CacheMib(Extent latent) const {
     return Mebibytes(TotalBytes(schedule_.pages(latent).cache));
   }
@@ -89,6 +91,9 @@ absl::Status InspectModel(const InspectOptions& options) {
   Row("architecture", "%s, as in %s", variant->name, variant->used_by);
   Row("latents", "%d channels; strides of %d in time and %d in space", info.latent_channels,
       info.temporal_stride, info.spatial_stride);
+  if (costs.lookahead() > 0) {
+    Row("lag", "a latent's frames come %d latents later, or when the clip ends", costs.lookahead());
+  }
   Row("widths", "%s", absl::StrJoin(std::views::values(widths), ", "));
   Row("parameters", "%.1f M, or %.0f MiB", static_cast<double>(parameters) / 1e6,
       Mebibytes(parameters * ByteSize(DType::kFp16)));

@@ -10,15 +10,34 @@
 namespace vaestream::cli {
 namespace {
 
+ModelShape ShapeOf(const Variant& variant) {
+  return {variant.channels,     variant.spatial_stride,     variant.name,
+          variant.packing.side, variant.packing.whole_clip, variant.comfyui_normalizes};
+}
+
+// The model that will decode, and then the published ones up to its own family. A later family is
+// left out, so that adding one never changes how a file is read for an earlier one.
+std::vector<ModelShape> Candidates(std::optional<ModelShape> model) {
+  std::vector<ModelShape> models;
+  for (const Family* family : Families()) {
+    for (const Variant& variant : family->variants) models.push_back(ShapeOf(variant));
+    if (!model) continue;
+    const auto own = std::ranges::find(family->variants, model->architecture, &Variant::name);
+    if (own == family->variants.end()) continue;
+    ModelShape shape = ShapeOf(*own);
+    shape.channels = model->channels;
+    shape.spatial_stride = model->spatial_stride;
+    model = shape;
+    break;
+  }
+  if (model) models.insert(models.begin(), *model);
+  return models;
+}
+
 absl::StatusOr<Reading> Settle(std::string_view bytes, const LatentSelection& selection,
                                std::optional<ModelShape> model) {
-  std::vector<ModelShape> models;
-  if (model) models.push_back(*model);
-  for (const Variant* variant : Variants()) {
-    models.push_back({variant->channels, variant->spatial_stride});
-  }
   ASSIGN_OR_RETURN(const ArrayFile parsed, ParseArrayFile(bytes));
-  ASSIGN_OR_RETURN(Reading reading, SettleReading(parsed, selection, models));
+  ASSIGN_OR_RETURN(Reading reading, SettleReading(parsed, selection, Candidates(model)));
   const int64_t items = reading.view.items();
   if (const int64_t item = selection.item.value_or(items > 1 ? -1 : 0); item < 0 || item >= items) {
     return absl::InvalidArgumentError(absl::StrFormat(

@@ -69,6 +69,7 @@ CLI::App* AddDecode(CLI::App& app, Flags& flags) {
   AddSpaceFlags(*decode, options);
   AddSelectionFlags(*decode, options.selection);
   AddPackedSizeFlag(*decode, options.selection);
+  AddSeedFlag(*decode, options.seed);
   AddManyFlags(*decode, flags.many);
   decode->add_option("--chunk", options.chunk, "Latents in each message")
       ->check(CLI::Range(1, 4096))
@@ -120,6 +121,11 @@ CLI::App* AddBench(CLI::App& app, Flags& flags) {
   command->add_option("--latents", options.latents, "Time this many latents instead")
       ->check(CLI::Range(1, 1'000'000))
       ->excludes("--realtime");
+  command
+      ->add_option("--clip", options.clip_latents,
+                   "Time whole clips of this many latents, flush included")
+      ->check(CLI::Range(1, 100'000))
+      ->excludes("--realtime", "--latents", "--sessions");
   command->add_flag("--json", flags.json, "Print one JSON object");
   return command;
 }
@@ -150,6 +156,7 @@ absl::Status Bench(Flags& flags) {
     if (report.ok()) absl::PrintF("%s", flags.json ? ToJson(*report) : ToText(*report));
     return report.status();
   };
+  if (flags.bench.clip_latents > 0) return print(bench::RunClips(*decoder, flags.bench));
   return flags.bench.frames_per_second > 0 ? print(bench::RunRealtime(*decoder, flags.bench))
                                            : print(bench::Run(*decoder, flags.bench));
 }

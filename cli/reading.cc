@@ -75,42 +75,50 @@ class Settler {
   }
 
   const ModelShape* ModelOfTokens() const {
-    return rank() < 2 ? nullptr : ModelWith(array_.shape.back(), kTokenCells);
+    if (rank() < 2) return nullptr;
+    const auto found = std::ranges::find(models_, array_.shape.back(), &ModelShape::token_values);
+    return found == models_.end() ? nullptr : &*found;
   }
 
   // ComfyUI rescales a file that lacks its marker as if it were Stable Diffusion 1's.
-  SpaceClaim ClaimedSpace() const {
+  SpaceClaim ClaimedSpace(const ModelShape* model) const {
     if (!from_comfy()) return {};
     if (!file_.arrays.contains(kComfyMarker)) {
       return {.reason = absl::StrCat("it lacks ComfyUI's marker ", kComfyMarker)};
+    }
+    if (model != nullptr && model->comfyui_normalizes) {
+      return {Space::kNormalized, "as ComfyUI saves this model's latents"};
     }
     const auto prompt = file_.metadata.find("prompt");
     return SpaceOfWorkflow(prompt == file_.metadata.end() ? "" : prompt->second);
   }
 
-  // If --size is that of a picture with this many tokens.
+  // If --size is that of frames with this many tokens.
   std::optional<Reading> AsPacked() const {
     if (!selection_.size || selection_.layout || selection_.moments || rank() < 2) return {};
     const auto [width, height] = *selection_.size;
     for (const ModelShape& model : models_) {
-      const int64_t side = kTokenSide * model.spatial_stride;
-      if (array_.shape.back() != kTokenCells * model.channels || side == 0 || width % side != 0 ||
-          height % side != 0 || array_.shape[rank() - 2] != (width / side) * (height / side)) {
+      const int64_t stride = model.spatial_stride, side = model.token_side * stride;
+      if (array_.shape.back() != model.token_values() || side == 0 || width % side != 0 ||
+          height % side != 0) {
         continue;
       }
+      const int64_t tokens = array_.shape[rank() - 2], in_latent = (width / side) * (height / side);
+      if (model.packs_whole_clips ? tokens % in_latent != 0 : tokens != in_latent) continue;
       return Reading{key_, array_.shape, std::string(kPacked),
-                     ClipView::Packed(array_, width / model.spatial_stride), ClaimedSpace()};
+                     ClipView::Packed(array_, model.token_side, height / stride, width / stride),
+                     ClaimedSpace(&model)};
     }
     return {};
   }
 
   absl::Status RefuseTokens(const ModelShape& model) const {
-    const int64_t side = kTokenSide * model.spatial_stride;
+    const int64_t side = model.token_side * model.spatial_stride;
     const std::string tokens =
         absl::StrFormat("the shape %s looks like %d packed tokens, each of %dx%d pixels",
                         ShapeText(array_.shape), array_.shape[rank() - 2], side, side);
     if (!selection_.size) {
-      return absl::InvalidArgumentError(tokens + "; give the picture's --size WIDTHxHEIGHT");
+      return absl::InvalidArgumentError(tokens + "; give the frames' --size WIDTHxHEIGHT");
     }
     return absl::InvalidArgumentError(
         absl::StrFormat("%s, and those do not make --size %dx%d; give the size that was generated",
@@ -136,7 +144,8 @@ class Settler {
   }
 
   Reading As(const std::string& order) const {
-    return {key_, array_.shape, order, ClipView::Dense(array_, order), ClaimedSpace()};
+    return {key_, array_.shape, order, ClipView::Dense(array_, order),
+            ClaimedSpace(ModelWith(ChannelsIn(order)))};
   }
 
   Reading AsMoments(const std::string& order) const {

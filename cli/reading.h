@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,7 +28,7 @@ struct LatentSelection {
   std::optional<std::string> key;     // An array's name in ArrayFile, or a shell's pattern for it.
   std::optional<std::string> layout;  // See axis_order.h.
   std::optional<int64_t> item;        // Over all the batch axes.
-  std::optional<PixelSize> size;      // Of the picture that packed tokens are of.
+  std::optional<PixelSize> size;      // Of the frames that packed tokens are of.
   bool moments = false;               // The channels are a mean, and then a log-variance.
   int64_t drop_latents = 0;           // The clip begins after this many.
 };
@@ -36,6 +37,13 @@ struct LatentSelection {
 struct ModelShape {
   int64_t channels = 0;
   int64_t spatial_stride = 0;
+  std::string_view architecture;
+  // These are as in Variant.
+  int64_t token_side = 2;
+  bool packs_whole_clips = false;
+  bool comfyui_normalizes = false;
+
+  int64_t token_values() const { return token_side * token_side * channels; }
 };
 
 enum class Space : uint8_t { kUnknown, kNormalized, kRaw };

@@ -39,7 +39,7 @@ Likeness LikenessFor(const ModelShape& model, const Array& array, bool expects_m
     return expects_moments ? kClip : kMoments;
   }
   if (rank > 3) return kManyAxes;
-  return array.shape.back() == kTokenCells * model.channels ? kTokens : kNone;
+  return array.shape.back() == model.token_values() ? kTokens : kNone;
 }
 
 }  // namespace

@@ -110,8 +110,9 @@ absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file, Metadata* me
   return arrays;
 }
 
-std::string SerializeSafetensors(const NamedArrays& arrays) {
+std::string SerializeSafetensors(const NamedArrays& arrays, const Metadata& metadata) {
   json header = json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
   size_t end = 0;
   for (const auto& [name, array] : arrays) {
     CHECK(array.dtype.has_value() && !array.column_major) << name;

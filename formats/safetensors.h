@@ -20,7 +20,7 @@ bool LooksLikeSafetensors(std::string_view file);
 absl::StatusOr<NamedArrays> ParseSafetensors(std::string_view file, Metadata* metadata = nullptr);
 
 // A whole file of `arrays`, which must be row-major and have a `dtype`.
-std::string SerializeSafetensors(const NamedArrays& arrays);
+std::string SerializeSafetensors(const NamedArrays& arrays, const Metadata& metadata = {});
 
 }  // namespace vaestream
 

@@ -2,6 +2,7 @@
 // $VAESTREAM_CONFORMANCE.
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 
 #include "decoder/families/wan/statistics.h"
 #include "formats/array_file.h"
@@ -29,6 +30,20 @@ class ConformanceTest : public ServerTest {
                   folder_ / (model.stem() += ".frames.npy"));
   }
 
+  // The stored frames are float16, whose rounding is up to 2^-12.
+  void ExpectLtx2Conforms(const std::filesystem::path& model, std::optional<uint64_t> seed = {}) {
+    const std::filesystem::path path = folder_ / "../ltx" / model;
+    if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is absent";
+    bounds_ = {.fp32 = 0x1p-12 + 1.5e-5, .fp16 = 60, .bf16 = 44};
+    Serve(Must(LoadModel(path)));
+    const std::string stem = path.parent_path() / path.stem();
+    const Clip clip = Clip::FromNpy(stem + ".latents.npy");
+    v1::Open open = clip.Open();
+    open.set_seed(seed.value_or(0));
+    ExpectMatches(Decode(clip, open), clip.extent.Scaled(32),
+                  stem + (seed ? ".frames_every3.npy" : ".frames.npy"), seed ? 3 : 1);
+  }
+
   std::filesystem::path folder_;
 };
 
@@ -46,6 +61,18 @@ TEST_P(ConformanceTest, Wan22Diffusers) {
 
 TEST_P(ConformanceTest, Wan22Original) {
   ExpectConforms("wan22_original.safetensors", "wan22.latents.npy", 16);
+}
+
+TEST_P(ConformanceTest, Ltx25ConvDiffusers) { ExpectLtx2Conforms("ltx25_conv_diffusers"); }
+
+TEST_P(ConformanceTest, Ltx20ConvSingle) { ExpectLtx2Conforms("ltx20_conv_single.safetensors"); }
+
+TEST_P(ConformanceTest, Ltx25DiffusionDiffusers) {
+  ExpectLtx2Conforms("ltx25_diffusion_diffusers", 3);
+}
+
+TEST_P(ConformanceTest, Ltx25DiffusionSingle) {
+  ExpectLtx2Conforms("ltx25_diffusion_single.safetensors", 4);
 }
 
 TEST_P(ConformanceTest, ThePublishedStatisticsAreThoseOfTheConfigs) {

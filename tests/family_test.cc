@@ -34,7 +34,7 @@ Checkpoint SeededToy(Fill fill) {
   return std::move(tensors).Finish("Toy", ToyStatistics());
 }
 
-std::string_view BuildToy(GraphBuilder& b, const Config& /*config*/) {
+std::string_view BuildToy(GraphBuilder& b, const Checkpoint& /*checkpoint*/) {
   const auto conv = [&](const char* name, Value x) {
     return b.Conv(name, x, {.window = kCentred});
   };
@@ -67,9 +67,11 @@ void RegisterToy() {
         for (const auto& [name, array] : arrays) renames[name] = name;
         return renames;
       },
-      .statistics = [](const Checkpoint&) -> absl::StatusOr<LatentStatistics> {
-        return ToyStatistics();
-      },
+      .complete =
+          [](Checkpoint& checkpoint) {
+            checkpoint.statistics = ToyStatistics();
+            return absl::OkStatus();
+          },
       .build = BuildToy,
   });
   if (VariantNamed("toy") == nullptr) RegisterFamily(*kToy);

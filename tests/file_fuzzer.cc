@@ -38,7 +38,7 @@ void CheckArray(const Array& array, std::string_view file) {
 
 // Under each kind of flag. The small models are those of formats/testdata.
 void ReadLatents(const ArrayFile& file) {
-  constexpr cli::ModelShape kModels[] = {{16, 8}, {2, 8}, {1, 1}};
+  constexpr cli::ModelShape kModels[] = {{16, 8}, {2, 8}, {1, 1}, {2, 16, "", 1, true, true}};
   for (const cli::LatentSelection& selection : {cli::LatentSelection{},
                                                 {.key = "*s*", .layout = "hwbc"},
                                                 {.size = {{48, 32}}},

@@ -53,6 +53,24 @@ class DeviceBench {
     return (NowMs() - start) / count / static_cast<double>(sessions);
   }
 
+  // Decodes a whole clip in the first session, and returns its time.
+  absl::StatusOr<double> TimeClip(int length) {
+    DecodeState& session = *sessions_.front();
+    const double start = NowMs();
+    session.Restart();
+    for (int i = 0; i < length + decoder_.clock().FlushSteps(length); ++i) {
+      const int buffers = i % DecodeState::kStepsInFlight;
+      if (i >= DecodeState::kStepsInFlight) {
+        RETURN_IF_ERROR(session.buffers(buffers).Wait().status());
+      }
+      std::string_view latent;
+      if (i < length) latent = latents_[i % latents_.size()];
+      RETURN_IF_ERROR(decoder_.Run({{{&session, latent, buffers}}}));
+    }
+    RETURN_IF_ERROR(decoder_.backend().device().Synchronize());
+    return NowMs() - start;
+  }
+
  private:
   Decoder& decoder_;
   const Extent latent_;
@@ -60,16 +78,19 @@ class DeviceBench {
   std::vector<std::unique_ptr<DecodeState>> sessions_;
 };
 
+absl::StatusOr<std::vector<PackedLatent>> Pack(const Decoder& decoder, const Latents& latents) {
+  return PackLatents(decoder.info(), decoder.backend().dtype(),
+                     {.latents = Latents::kCount,
+                      .extent = latents.extent(),
+                      .channels_first = false,
+                      .normalized = true,
+                      .data = latents.all()});
+}
+
 absl::Status MeasureDevice(Decoder& decoder, const Options& options, const Latents& latents,
                            Report& report) {
   Device& device = decoder.backend().device();
-  const DType dtype = decoder.backend().dtype();
-  ASSIGN_OR_RETURN(auto packed, PackLatents(decoder.info(), dtype,
-                                            {.latents = Latents::kCount,
-                                             .extent = latents.extent(),
-                                             .channels_first = false,
-                                             .normalized = true,
-                                             .data = latents.all()}));
+  ASSIGN_OR_RETURN(auto packed, Pack(decoder, latents));
   DeviceBench bench(decoder, latents.extent(), std::move(packed));
   for (int i = 0; i < options.sessions; ++i) RETURN_IF_ERROR(bench.AddSession());
   // Two steps with frames fill the caches and load the kernels.
@@ -128,12 +149,12 @@ absl::StatusOr<StreamTimes> Stream(const std::shared_ptr<grpc::Channel>& channel
 }
 
 // The median time from sending a new session's first latent to having the frames of latent
-// `wanted`.
+// `wanted`, which come `lag` latents later.
 absl::StatusOr<double> TimeToReach(const std::shared_ptr<grpc::Channel>& channel,
-                                   const Latents& latents, int wanted, int runs) {
+                                   const Latents& latents, int wanted, int lag, int runs) {
   std::vector<double> results(runs);
   for (double& ms : results) {
-    ASSIGN_OR_RETURN(const StreamTimes times, Stream(channel, latents, wanted + 1, wanted));
+    ASSIGN_OR_RETURN(const StreamTimes times, Stream(channel, latents, wanted + 1 + lag, wanted));
     ms = times.done.back() - times.first_sent;
   }
   std::ranges::sort(results);
@@ -145,25 +166,26 @@ absl::Status MeasureServer(Decoder& decoder, const Options& options, const Laten
   ASSIGN_OR_RETURN(const auto server, Server::Start(decoder, {.model_name = options.model_name}));
   const std::shared_ptr<grpc::Channel> channel = client::Connect(server->address());
 
+  const int lag = decoder.schedule().lookahead();
   std::vector<std::future<absl::StatusOr<StreamTimes>>> streams(options.sessions);
   for (auto& stream : streams) {
     stream = std::async(std::launch::async,
-                        [&] { return Stream(channel, latents, 2 * report.timed_latents); });
+                        [&] { return Stream(channel, latents, lag + 2 * report.timed_latents); });
   }
   std::vector<double> done;
   for (auto& stream : streams) {
     ASSIGN_OR_RETURN(const StreamTimes times, stream.get());
-    done.insert(done.end(), times.done.begin(), times.done.end());
+    done.insert(done.end(), times.done.begin() + lag, times.done.end());
   }
   std::ranges::sort(done);
   const size_t half = done.size() / 2;
   report.grpc_ms_per_latent = (done.back() - done[half - 1]) / static_cast<double>(half);
 
-  ASSIGN_OR_RETURN(report.first_frame_ms, TimeToReach(channel, latents, 0, 5));
+  ASSIGN_OR_RETURN(report.first_frame_ms, TimeToReach(channel, latents, 0, lag, lag > 0 ? 1 : 5));
   if (report.ms_per_latent > kLongestStepToRebuildMs) return absl::OkStatus();
   const int runs = 3 * report.ms_per_latent < kLongestStepToRebuildMs ? 3 : 1;
   ASSIGN_OR_RETURN(const double ms,
-                   TimeToReach(channel, latents, decoder.schedule().history(), runs));
+                   TimeToReach(channel, latents, decoder.schedule().history(), lag, runs));
   report.rebuild_ms = ms - report.ms_per_latent;
   return absl::OkStatus();
 }
@@ -199,6 +221,34 @@ absl::StatusOr<Report> Run(Decoder& decoder, const Options& options) {
   RETURN_IF_ERROR(MeasureDevice(decoder, options, latents, report));
   RETURN_IF_ERROR(MeasureServer(decoder, options, latents, report));
   ASSIGN_OR_RETURN(report.copy_bytes_per_second, MeasureCopyBandwidth(decoder.backend().device()));
+  return report;
+}
+
+absl::StatusOr<ClipReport> RunClips(Decoder& decoder, const Options& options) {
+  ASSIGN_OR_RETURN(const Latents latents, MakeLatents(decoder, options));
+  ClipReport report = {.setup = MakeSetup(decoder, options), .latents = options.clip_latents};
+  {
+    ASSIGN_OR_RETURN(auto packed, Pack(decoder, latents));
+    DeviceBench bench(decoder, latents.extent(), std::move(packed));
+    RETURN_IF_ERROR(bench.AddSession());
+    for (const double end = NowMs() + options.seconds * 1e3;
+         report.timed_clips == 0 || NowMs() < end; ++report.timed_clips) {
+      RETURN_IF_ERROR(bench.TimeClip(report.latents).status());
+    }
+    for (int i = 0; i < report.timed_clips; ++i) {
+      ASSIGN_OR_RETURN(const double ms, bench.TimeClip(report.latents));
+      report.ms_per_clip += ms / report.timed_clips;
+    }
+    report.total_mib = Mebibytes(decoder.backend().device().ResidentBytes());
+  }
+  ASSIGN_OR_RETURN(const auto server, Server::Start(decoder, {.model_name = options.model_name,
+                                                              .warm_up = {options.frame}}));
+  const std::shared_ptr<grpc::Channel> channel = client::Connect(server->address());
+  const double start = NowMs();
+  for (int i = 0; i < report.timed_clips; ++i) {
+    RETURN_IF_ERROR(Stream(channel, latents, report.latents).status());
+  }
+  report.grpc_ms_per_clip = (NowMs() - start) / report.timed_clips;
   return report;
 }
 

@@ -93,6 +93,25 @@ std::string ToJson(const Report& report) {
   return Dump(report.setup, json);
 }
 
+std::string ToText(const ClipReport& report) {
+  const int frames = 1 + (report.latents - 1) * report.setup.frames_per_latent;
+  return Heading(report.setup) + absl::StrFormat(
+                                     "  clip           %d latents, %d frames\n"
+                                     "  on the device  %.1f ms_per_clip\n"
+                                     "  through gRPC   %.1f ms_per_clip\n"
+                                     "  memory         %.0f MiB in all\n",
+                                     report.latents, frames, report.ms_per_clip,
+                                     report.grpc_ms_per_clip, report.total_mib);
+}
+
+std::string ToJson(const ClipReport& report) {
+  return Dump(report.setup, {{"clip_latents", report.latents},
+                             {"timed_clips", report.timed_clips},
+                             {"ms_per_clip", Rounded(report.ms_per_clip)},
+                             {"grpc_ms_per_clip", Rounded(report.grpc_ms_per_clip)},
+                             {"total_mib", Rounded(report.total_mib)}});
+}
+
 std::string ToText(const RealtimeReport& report) {
   return Heading(report.setup) +
          absl::StrFormat(

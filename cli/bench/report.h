@@ -48,6 +48,15 @@ struct Report {
   std::vector<LayerRow> layers;
 };
 
+struct ClipReport {
+  Setup setup;
+  int latents = 0;
+  int timed_clips = 0;  // After as many untimed.
+  double ms_per_clip = 0;
+  double grpc_ms_per_clip = 0;  // With the opening of its session.
+  double total_mib = 0;
+};
+
 struct RealtimeReport {
   Setup setup;
   double frames_per_second = 0;
@@ -69,6 +78,8 @@ struct RealtimeReport {
 
 std::string ToText(const Report& report);
 std::string ToJson(const Report& report);
+std::string ToText(const ClipReport& report);
+std::string ToJson(const ClipReport& report);
 std::string ToText(const RealtimeReport& report);
 std::string ToJson(const RealtimeReport& report);
 

@@ -37,6 +37,10 @@ std::string Digest(const Checkpoint& checkpoint) {
   }
   add(checkpoint.statistics.mean);
   add(checkpoint.statistics.std);
+  for (const auto& [name, values] : checkpoint.settings) {
+    add(name);
+    add(values);
+  }
   return "sha256:" + std::move(hasher).Hex();
 }
 

@@ -51,14 +51,17 @@ struct Checkpoint {
   std::string family;                                  // The name of the Family that can build it.
   std::map<std::string, Tensor, std::less<>> tensors;  // The decoder's only.
   LatentStatistics statistics;
+  // What the graph depends on that no tensor shows, such as a window or a kind of padding.
+  std::map<std::string, std::vector<int>> settings;
   Config config;
+  Metadata metadata;  // Of a safetensors file.
   CheckpointOrigin origin;
 
   // Such as "safetensors, fp32, diffusers' tensor names, no config.json".
   std::string DescribeOrigin() const;
 };
 
-// "sha256:" and the digest of the tensors and statistics, whatever file they came from.
+// "sha256:" and the digest of the tensors, statistics and settings, whatever file they came from.
 std::string Digest(const Checkpoint& checkpoint);
 
 }  // namespace vaestream

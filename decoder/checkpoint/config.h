@@ -19,6 +19,8 @@ class Config {
   static absl::StatusOr<Config> Read(const std::string& path);
 
   const std::string& path() const { return path_; }
+  // Null if it is empty.
+  const nlohmann::json* json() const { return json_.get(); }
 
   // Each gives nothing if `key` is absent or null, and INVALID_ARGUMENT if it has another type.
   absl::StatusOr<std::optional<std::string>> String(const char* key) const;

@@ -27,8 +27,13 @@ class SeededTensors {
   // a benchmark, since a GPU at its power limit runs faster on zeros.
   void Conv(const std::string& name, std::vector<int64_t> shape, float gain = 1) {
     Add(name + ".bias", {shape[0]}, 0.1F, 0);
+    Weight(name + ".weight", std::move(shape), gain);
+  }
+
+  // The same without a bias.
+  void Weight(const std::string& name, std::vector<int64_t> shape, float gain = 1) {
     const int64_t inputs = Count(shape) / shape[0];
-    Add(name + ".weight", std::move(shape), gain * std::sqrt(3.0F / inputs), 0);
+    Add(name, std::move(shape), gain * std::sqrt(3.0F / inputs), 0);
   }
 
   // A norm's scale.

@@ -38,6 +38,7 @@ absl::StatusOr<TensorFiles> TensorFiles::Open(std::span<const std::string> paths
     RETURN_IF_ERROR(mapped.CheckUnchanged());
     RETURN_IF_ERROR(parsed.status()).SetPrepend() << path << ": ";
     opened.container_ = parsed->container;
+    opened.metadata_.merge(parsed->metadata);
     for (auto& [spelling, array] : parsed->arrays) {
       // torch.compile wraps a module in one that holds it under this name.
       const std::string name = absl::StrReplaceAll(spelling, {{"_orig_mod.", ""}});
@@ -53,6 +54,7 @@ absl::StatusOr<TensorFiles> TensorFiles::Open(std::span<const std::string> paths
 
 absl::Status TensorFiles::MoveTo(Checkpoint& checkpoint, const Renames& renames) {
   checkpoint.origin.container = container_;
+  checkpoint.metadata = std::move(metadata_);
   for (const auto& [name, spelling] : renames) {
     // Each is dropped once converted, since a torch.save file's arrays are copies.
     const Array array = std::move(arrays_.extract(spelling).mapped());

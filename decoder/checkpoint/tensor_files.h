@@ -32,6 +32,7 @@ class TensorFiles {
  private:
   std::map<std::string, MappedFile> files_;  // By path.
   Container container_ = Container::kSafetensors;
+  Metadata metadata_;
   NamedArrays arrays_;
   std::map<std::string, std::string> path_of_;
 };

@@ -15,6 +15,12 @@
 
 namespace vaestream {
 
+// How a video model's transformer packs latents into tokens.
+struct Packing {
+  int side = 2;             // A token holds this many latent cells along each side.
+  bool whole_clip = false;  // Whether one sequence has all the latents, and not only an image's.
+};
+
 // One published decoder, as far as it is known without its weights.
 struct Variant {
   std::string_view name;         // The protocol's Model.architecture, and synthetic:NAME.
@@ -28,6 +34,9 @@ struct Variant {
   std::vector<Extent> frame_sizes;
   // Where its publishers keep it as a single file, within a repository.
   std::vector<std::string_view> files;
+  Packing packing;
+  // Whether the latents that ComfyUI saves for it are normalized. Otherwise they are raw.
+  bool comfyui_normalizes = false;
   // Its full size, with seeded weights.
   Checkpoint (*seeded)(Fill fill) = nullptr;
 };
@@ -45,10 +54,11 @@ struct Family {
   // Picks the decoder's tensors and gives them the names that `build` asks for. Those enter the
   // digest, so they never change. Also sets how `origin` spells them.
   absl::StatusOr<Renames> (*rename)(const NamedArrays& arrays, CheckpointOrigin& origin) = nullptr;
-  // From the checkpoint's config or tensors, or as published.
-  absl::StatusOr<LatentStatistics> (*statistics)(const Checkpoint& checkpoint) = nullptr;
+  // Fills in the checkpoint's statistics and settings. If its forms lay tensors out differently,
+  // this also brings them to one layout, so that they have one digest.
+  absl::Status (*complete)(Checkpoint& checkpoint) = nullptr;
   // Builds the unfused graph, and returns the name of the variant that it is.
-  std::string_view (*build)(GraphBuilder& builder, const Config& config) = nullptr;
+  std::string_view (*build)(GraphBuilder& builder, const Checkpoint& checkpoint) = nullptr;
 };
 
 }  // namespace vaestream

@@ -72,7 +72,7 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& source) {
                    _.SetPrepend() << path << ": ");
   RETURN_IF_ERROR(files.MoveTo(checkpoint, renames));
   checkpoint.family = family->name;
-  ASSIGN_OR_RETURN(checkpoint.statistics, family->statistics(checkpoint));
+  RETURN_IF_ERROR(family->complete(checkpoint));
   return checkpoint;
 }
 
@@ -81,7 +81,7 @@ absl::StatusOr<Model> BuildModel(Checkpoint checkpoint) {
   CHECK(family != Families().end()) << "no family is registered as " << checkpoint.family;
   std::string digest = Digest(checkpoint);
   GraphBuilder builder(checkpoint);
-  const std::string_view variant = (*family)->build(builder, checkpoint.config);
+  const std::string_view variant = (*family)->build(builder, checkpoint);
   ASSIGN_OR_RETURN(Model model, std::move(builder).Finish());
   model.info.architecture = variant;
   model.info.digest = std::move(digest);

@@ -5,6 +5,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "decoder/families/ltx2/ltx2.h"
 #include "decoder/families/wan/wan.h"
 
 namespace vaestream {
@@ -13,6 +14,7 @@ namespace {
 std::vector<const Family*>& Registry() {
   static absl::NoDestructor<std::vector<const Family*>> families(std::vector{
       &wan::Definition(),
+      &ltx2::Definition(),
   });
   return *families;
 }

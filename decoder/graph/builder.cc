@@ -1,5 +1,6 @@
 #include "decoder/graph/builder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -37,6 +38,17 @@ Weights Repack(const Conv& conv, int in, const ConvLayout& layout, const std::ve
   return weights;
 }
 
+int LeastLatentSide(const Graph& graph) {
+  int least = 1;
+  for (const Node& node : graph.nodes()) {
+    const Window window = WindowOf(node.op);
+    if (window.space != Padding::kReflect && window.space != Padding::kShift) continue;
+    const int pixels = window.space == Padding::kShift ? window.space_taps() : window.halo + 1;
+    least = std::max(least, CeilDiv(pixels, node.shape.scale));
+  }
+  return least;
+}
+
 }  // namespace
 
 bool GraphBuilder::Has(const std::string& name) const {
@@ -52,11 +64,11 @@ int GraphBuilder::Width(const std::string& name, int axis) {
     return 1;
   }
   const std::vector<int64_t>& shape = found->second.shape;
-  if (shape.size() >= 4 && shape[axis] >= 1 && shape[axis] <= kWidest) {
+  if (std::ssize(shape) > axis && shape[axis] >= 1 && shape[axis] <= kWidest) {
     return static_cast<int>(shape[axis]);
   }
   Refuse(absl::StrCat("tensor ", found->first, " is ", ShapeText(shape),
-                      ", which is not a convolution's shape"));
+                      ", which is not a layer's shape"));
   return 1;
 }
 
@@ -74,14 +86,21 @@ Value GraphBuilder::Conv(const std::string& name, Value x, ConvLayout layout) {
   if (layout.out == 0) layout.out = CeilDiv(Width(name, 0), layout.blocks);
   const int filters = layout.blocks * layout.out;
   const Window& window = layout.window;
-  std::vector<int64_t> shape = {filters, x.width, window.space_taps(), window.space_taps()};
-  if (!layout.is_2d) shape.insert(shape.begin() + 2, window.time_taps());
-  const auto filter = Take(name + ".weight", shape);
-  const auto bias = layout.bias ? Take(name + ".bias", {filters}) : std::vector<float>();
-  if (!filter || !bias) return {};
+  std::vector<int64_t> shape = {filters, x.width};
+  if (layout.rank == 5) shape.push_back(window.time_taps());
+  shape.resize(layout.rank, window.space_taps());
+  std::vector<float> filter = Take(name + ".weight", shape);
+  const std::vector<float> bias =
+      layout.bias ? Take(name + ".bias", {filters}) : std::vector<float>();
+  if (!status_.ok()) return {};
+  // Adding the input is adding 1 to the tap of the result's own pixel.
+  const int64_t area = int64_t{window.space_taps()} * window.space_taps();
+  for (int64_t f = 0; layout.adds_input && !filter.empty() && f < filters; ++f) {
+    filter[((f * x.width + f % x.width) * window.time_taps() + window.past) * area + area / 2] += 1;
+  }
   const vaestream::Conv conv = {PaddedWidth(x.width), layout.blocks * PaddedWidth(layout.out),
                                 window};
-  Value y = Append(name, conv, {x}, layout.out, Repack(conv, x.width, layout, *filter, *bias));
+  Value y = Append(name, conv, {x}, layout.out, Repack(conv, x.width, layout, filter, bias));
   y.blocks = layout.blocks;
   return y;
 }
@@ -90,15 +109,40 @@ Value GraphBuilder::RmsNorm(const std::string& name, Value x, const NormLayout& 
   std::vector<int64_t> shape(layout.rank, 1);
   shape[0] = x.width;
   auto gamma = layout.tensor.empty() ? std::vector<float>(x.width, 1) : Take(layout.tensor, shape);
-  if (!gamma) return {};
   const auto width = static_cast<float>(x.width);
-  for (float& value : *gamma) value *= std::sqrt(width);
-  gamma->resize(PaddedWidth(x.width));
-  return Append(name, Norm{layout.epsilon * width}, {x}, x.width, {.gamma = *std::move(gamma)});
+  for (float& value : gamma) value *= std::sqrt(width);
+  gamma.resize(PaddedWidth(x.width));
+  return Append(name, Norm{layout.epsilon * width}, {x}, x.width, {.gamma = std::move(gamma)});
 }
 
 Value GraphBuilder::Silu(Value x) {
   return Append(NameAfter(x, "silu"), vaestream::Silu{}, {x}, x.width);
+}
+
+Value GraphBuilder::SwiGlu(Value x) {
+  return Append(NameAfter(x, "swiglu"), vaestream::SwiGlu{}, {x}, x.width);
+}
+
+Value GraphBuilder::QkNormRope(const std::string& name, Value x, vaestream::QkNormRope rope,
+                               float factor) {
+  std::vector<float> gamma = Take(name + ".weight", {rope.head_size});
+  const auto size = static_cast<float>(rope.head_size);
+  for (float& value : gamma) value *= std::sqrt(size) * factor;
+  rope.rotated = x.width;
+  rope.epsilon *= size;
+  Value y = Append(name, rope, {x}, x.width, {.gamma = std::move(gamma)});
+  y.blocks = x.blocks;
+  return y;
+}
+
+Value GraphBuilder::NeighborhoodAttention(const std::string& name, Value q, Value kv, int head_size,
+                                          Window window) {
+  return Append(name, vaestream::NeighborhoodAttention{q.width, head_size, window}, {kv, q},
+                q.width);
+}
+
+Value GraphBuilder::Noise(Value like) {
+  return Append("noise", vaestream::Noise{}, {like}, Noise::kChannels);
 }
 
 Value GraphBuilder::Add(Value x, Value y) {
@@ -143,6 +187,15 @@ Value GraphBuilder::PrependFrames(Value head, int count, Value rest) {
                 rest.width);
 }
 
+Value GraphBuilder::RepeatLastFrame(Value x, int count, int least_latents) {
+  return Append(NameAfter(x, "repeat"), vaestream::RepeatLastFrame{count, least_latents}, {x},
+                x.width);
+}
+
+Value GraphBuilder::CutFrames(Value x, int count, int least_latents) {
+  return Append(NameAfter(x, "cut"), vaestream::CutFrames{count, least_latents}, {x}, x.width);
+}
+
 void GraphBuilder::Pixels(Value x, int patch) {
   if (x.width != 3 * patch * patch) {
     Refuse(absl::StrFormat("the last layer has %d channels, where patches of %dx%d pixels need %d",
@@ -161,11 +214,11 @@ absl::StatusOr<Model> GraphBuilder::Finish() && {
   model_.info.statistics = checkpoint_.statistics;
   model_.info.spatial_stride = model_.graph.back().shape.scale;
   model_.info.temporal_stride = model_.graph.back().shape.rate;
+  model_.info.least_latent_side = LeastLatentSide(model_.graph);
   return std::move(model_);
 }
 
-std::optional<std::vector<float>> GraphBuilder::Take(const std::string& name,
-                                                     const std::vector<int64_t>& shape) {
+std::vector<float> GraphBuilder::Take(const std::string& name, const std::vector<int64_t>& shape) {
   auto node = checkpoint_.tensors.extract(name);
   if (node.empty()) {
     Refuse(absl::StrCat("tensor ", name, " is missing"));
@@ -173,7 +226,7 @@ std::optional<std::vector<float>> GraphBuilder::Take(const std::string& name,
     Refuse(absl::StrCat("tensor ", name, " is ", ShapeText(node.mapped().shape),
                         ", where the model needs ", ShapeText(shape)));
   }
-  if (!status_.ok()) return std::nullopt;
+  if (!status_.ok()) return {};
   return std::move(node.mapped().values);
 }
 

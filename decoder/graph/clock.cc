@@ -25,9 +25,12 @@ int64_t Count(const Node& node, const std::vector<int64_t>& counts, int64_t step
   if (const auto* prepend = std::get_if<PrependFrames>(&node.op)) {
     return first < prepend->count ? first : prepend->count + last;
   }
-  int64_t least = first;
+  if (Is<CutFrames>(node.op)) {
+    return std::clamp<int64_t>(steps * node.shape.rate + node.shape.offset, 0, first);
+  }
+  int64_t least = Settled(WindowOf(node.op), first);
   for (const NodeId input : node.inputs) least = std::min(least, counts[input]);
-  return Settled(WindowOf(node.op), least) * TimeFactor(node.op);
+  return least * TimeFactor(node.op);
 }
 
 // No window that begins this far into a value reads padding or a prepended frame.
@@ -35,7 +38,7 @@ int64_t StartLength(const Graph& graph) {
   int64_t taps = 0;
   int64_t prepended = 0;
   for (const Node& node : graph.nodes()) {
-    taps = std::max<int64_t>(taps, WindowOf(node.op).time_taps());
+    taps = std::max<int64_t>({taps, WindowOf(node.op).time_taps(), node.shape.least_latents});
     if (const auto* prepend = std::get_if<PrependFrames>(&node.op)) prepended += prepend->count;
   }
   return taps + prepended + 1;

@@ -20,7 +20,7 @@ absl::Status ValidateDecoder(const Graph& graph) {
     }
   }
   const ValueShape& frames = graph.back().shape;
-  if (frames.frames(1) != 1) {
+  if (frames.frames(1) != 1 || frames.least_latents != 1) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "a clip's first latent gives %d frames, but the protocol promises one; drop the others",
         frames.frames(1)));

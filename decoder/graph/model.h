@@ -22,6 +22,7 @@ struct ModelInfo {
   int latent_channels = 0;
   int spatial_stride = 0;
   int temporal_stride = 0;
+  int least_latent_side = 1;  // Below this, some window has too few pixels to reflect or shift in.
 };
 
 struct Model {

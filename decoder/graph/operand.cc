@@ -17,6 +17,8 @@ void Trace(const Graph& graph, NodeId id, Range frames, int64_t shift,
     const int64_t seam = std::clamp(prepend->count - shift, frames.begin, frames.end);
     Trace(graph, node.inputs[0], {frames.begin, seam}, shift, segments);
     Trace(graph, node.inputs[1], {seam, frames.end}, shift - prepend->count, segments);
+  } else if (!Computes(node.op) && !Is<Input>(node.op)) {  // It changes only the end of the clip.
+    Trace(graph, node.inputs[0], frames, shift, segments);
   } else {
     segments.push_back({id, frames, shift});
   }
@@ -30,6 +32,8 @@ Operand::Operand(const Graph& graph, const Layer& layer, int part)
       form_(layer.fused.parts[part].form) {
   constexpr int64_t kEndless = INT64_MAX / 2;
   Trace(graph, layer.nodes[part], {0, kEndless}, 0, segments_);
+  const Node& node = graph[layer.nodes[part]];
+  if (Is<RepeatLastFrame>(node.op)) unrepeated_ = graph[node.inputs[0]].shape;
 }
 
 PageId Operand::Page(int64_t index) const {
@@ -45,6 +49,8 @@ int64_t Operand::OldestFrame(int64_t frame, int64_t least_length) const {
   if (window_.time == Padding::kReflect)
     oldest = std::min(oldest, least_total - 1 - window_.future);
   if (window_.time == Padding::kShift) oldest = std::min(oldest, least_total - window_.time_taps());
+  const int64_t own = unrepeated_.value_or(shape_).frames(least_length);
+  if (own < shape_.frames(least_length)) oldest = std::min(oldest, own - 1);
   return std::max<int64_t>(oldest, 0);
 }
 
@@ -70,11 +76,12 @@ PageIds Operand::Reads(int64_t first, int frames, int64_t length) const {
   }
   // Every tap of the first frame, and then the last tap of each later one.
   const int last_tap = window_.time_taps() - 1;
+  const int64_t last = unrepeated_.value_or(shape_).frames(length) - 1;
   for (int i = 0; i < frames + last_tap; ++i) {
     const int tap = std::min(i, last_tap);
     const std::optional<int64_t> source =
         window_.SourceFrame(first + i - tap, tap, shape_.frames(length));
-    pages.push_back(source ? Page(*source) : PageId{});
+    pages.push_back(source ? Page(std::min(*source, last)) : PageId{});
   }
   return pages;
 }

@@ -2,6 +2,7 @@
 #define VAESTREAM_DECODER_GRAPH_OPERAND_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "decoder/graph/clock.h"
@@ -39,6 +40,7 @@ class Operand {
 
  private:
   ValueShape shape_;
+  std::optional<ValueShape> unrepeated_;  // Set if frames past these repeat the last of them.
   Window window_;
   Form form_;
   std::vector<Segment> segments_;

@@ -13,11 +13,18 @@ namespace vaestream {
 
 class RandomGraph {
  public:
-  explicit RandomGraph(int seed) : random_(seed), causal_(seed % 3 == 0) {}
+  // Seeds from this on give graphs with attention in time, and with a lengthened end.
+  static constexpr int kFirstTransformer = 60;
+
+  explicit RandomGraph(int seed)
+      : random_(seed),
+        causal_(seed % 3 == 0 && seed < kFirstTransformer),
+        transformer_(seed >= kFirstTransformer) {}
 
   Graph Build() && {
     NodeId x = Append(Input{kWidth}, {});
-    for (int blocks = Draw(2, 6); blocks > 0; --blocks) x = Block(x);
+    if (transformer_) x = Lengthened(x);
+    for (int blocks = transformer_ ? Draw(0, 1) : Draw(2, 6); blocks > 0; --blocks) x = Block(x);
     x = Append(Shuffle::Nearest(kWidth, 2), {x});
     Append(Pixels{}, {Draw(0, 1) == 0 ? x : Convolve(x)});
     return std::move(graph_);
@@ -49,6 +56,23 @@ class RandomGraph {
     return Append(Add{}, {x, alike[Draw(0, static_cast<int>(alike.size()) - 1)]});
   }
 
+  NodeId Attend(NodeId x) {
+    const int reach = Draw(1, 2);
+    const Window window = {reach, reach, 1, Padding::kShift, Padding::kShift};
+    const NodeId q = Append(Conv{kWidth, 16}, {x}), kv = Append(Conv{kWidth, 32}, {x});
+    const NodeId mixed = Append(NeighborhoodAttention{16, 16, window}, {kv, q});
+    return Append(Add{}, {Append(Conv{16, kWidth}, {mixed}), x});
+  }
+
+  // Repeats the last latent through some blocks, and cuts those frames off again in two goes.
+  NodeId Lengthened(NodeId latents) {
+    const int count = Draw(0, 2), least = Draw(1, 3), factor = Draw(2, 3);
+    NodeId x = Append(Conv{kWidth, kWidth}, {Append(RepeatLastFrame{count, least}, {latents})});
+    x = Append(Shuffle{kWidth, kWidth, factor, 1, factor}, {Attend(x)});
+    x = Attend(Append(DropFrames{factor - 1}, {x}));
+    return Append(CutFrames{0, 1}, {Attend(Append(CutFrames{count * factor, least}, {x}))});
+  }
+
   NodeId Block(NodeId x) {
     const int factor = causal_ ? 2 : Draw(2, 3);
     const Shuffle stretch = {kWidth, kWidth, factor, 1, factor};
@@ -71,6 +95,7 @@ class RandomGraph {
 
   std::mt19937 random_;
   const bool causal_;
+  const bool transformer_;
   Graph graph_;
 };
 

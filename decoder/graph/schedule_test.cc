@@ -42,14 +42,16 @@ Tokens Slide(NodeId id, const Op& op, const std::vector<Tokens>& inputs) {
   Tokens result;
   for (int at = 0; at + taps <= std::ssize(inputs[0]); ++at) {
     Tokens sources;
-    for (const Tokens& input : inputs) sources.insert(sources.end(), &input[at], &input[at] + taps);
+    sources.assign(&inputs[0][at], &inputs[0][at] + taps);
+    for (size_t i = 1; i < inputs.size(); ++i) sources.push_back(inputs[i][at]);
     for (int phase = 0; phase < TimeFactor(op); ++phase) result.push_back(Mix(id, phase, sources));
   }
   return result;
 }
 
-Tokens ConvolveWhole(NodeId id, const Conv& conv, const Tokens& x) {
-  const Window& window = conv.window;
+// The window is over the first input.
+Tokens SlideOverWhole(NodeId id, const Window& window, const std::vector<Tokens>& inputs) {
+  const Tokens& x = inputs[0];
   const int last = static_cast<int>(x.size()) - 1;
   Tokens result;
   for (int at = 0; at <= last; ++at) {
@@ -62,6 +64,7 @@ Tokens ConvolveWhole(NodeId id, const Conv& conv, const Tokens& x) {
       const int source = std::clamp(window.time == Padding::kReflect ? mirrored : i, 0, last);
       sources.push_back(window.time == Padding::kZeros && source != i ? Token{} : x[source]);
     }
+    if (inputs.size() > 1) sources.push_back(inputs[1][at]);
     result.push_back(Mix(id, 0, sources));
   }
   return result;
@@ -79,8 +82,16 @@ Tokens WholeClip(const Graph& graph, int64_t length) {
     } else if (const auto* prepend = std::get_if<PrependFrames>(&op)) {
       values[id] = inputs[1];
       values[id].insert(values[id].begin(), inputs[0].begin(), inputs[0].begin() + prepend->count);
-    } else if (const auto* conv = std::get_if<Conv>(&op)) {
-      values[id] = ConvolveWhole(id, *conv, inputs[0]);
+    } else if (const auto* repeat = std::get_if<RepeatLastFrame>(&op)) {
+      values[id] = inputs[0];
+      values[id].resize(std::max<int64_t>(length, repeat->least_latents) + repeat->count,
+                        inputs[0].back());
+    } else if (const auto* cut = std::get_if<CutFrames>(&op)) {
+      const int rate = graph[id].shape.rate;
+      values[id] = inputs[0];
+      values[id].resize(1 + (std::max<int64_t>(length, cut->least_latents) - 1) * rate);
+    } else if (WindowOf(op).time_taps() > 1) {
+      values[id] = SlideOverWhole(id, WindowOf(op), inputs);
     } else {
       values[id] = Slide(id, op, inputs);
     }
@@ -312,7 +323,8 @@ TEST_P(ScheduleTest, AClipParkedAtAnyStepOfItsEndWakesRight) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, ScheduleTest, testing::Range(0, 60));
+INSTANTIATE_TEST_SUITE_P(Seed, ScheduleTest,
+                         testing::Range(0, RandomGraph::kFirstTransformer + 16));
 
 }  // namespace
 }  // namespace vaestream

@@ -24,6 +24,19 @@ void DecodeState::Restart(int64_t step, int64_t first_wanted_frame) {
   for (const PageId id : schedule_.HeldBefore(position_)) Take(id);
 }
 
+absl::Status DecodeState::SkipToSteadySteps(Device& device) {
+  Restart();
+  pages_.clear();
+  position_ = {schedule_.clock().steady_step()};
+  absl::Status status;
+  for (const PageId id : schedule_.HeldBefore(position_)) {
+    Take(id);
+    status.Update(
+        device.Fill(pages_.at(id).get(), 0, schedule_.PageBytes(id, arena_->plan->latent)));
+  }
+  return status;
+}
+
 std::vector<Buffer> DecodeState::TakeFrames() {
   std::vector<Buffer> frames;
   for (const auto& buffers : buffers_) frames.push_back(buffers->TakeFrames());
@@ -31,7 +44,7 @@ std::vector<Buffer> DecodeState::TakeFrames() {
 }
 
 Job DecodeState::Begin(const Launch& launch) {
-  Job job = {.kept = Find(launch.kept)};
+  Job job = {.kept = Find(launch.kept), .first_frame = launch.first_frame, .seed = seed_};
   for (const PageIds& ids : launch.inputs) job.inputs.push_back(Find(ids));
   for (const PageIds& ids : launch.outputs) {
     for (size_t i = 0; i < ids.size(); ++i) {

@@ -28,6 +28,13 @@ class DecodeState {
   // `first_wanted_frame` or a later one run, and `step` must be early enough for all of those.
   void Restart(int64_t step = 0, int64_t first_wanted_frame = 0);
 
+  // For timing: goes on from the middle of a clip whose caches are zeros, so that the next step
+  // runs every layer. Its frames mean nothing.
+  absl::Status SkipToSteadySteps(Device& device);
+
+  // Of the noise, in a decoder that has any.
+  void set_seed(uint64_t seed) { seed_ = seed; }
+
   // Gives up the host memory that the pixels of its StepResults point into, so that they can
   // outlive the session. Nothing but destroying it may follow.
   std::vector<Buffer> TakeFrames();
@@ -56,6 +63,7 @@ class DecodeState {
   Position position_;  // Of the next step.
   int64_t first_wanted_frame_ = 0;
   Rebuild rebuild_;
+  uint64_t seed_ = 0;
 };
 
 }  // namespace vaestream

@@ -37,9 +37,10 @@ absl::Status Decoder::Check(const SessionOptions& options) const {
   constexpr int kLongestSide = 1 << 14;
   const int longest = kLongestSide / info().spatial_stride;
   const auto [height, width] = options.latent;
-  if (std::min(height, width) < 1 || std::max(height, width) > longest) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "a latent's height and width must be from 1 to %d, not %d and %d", longest, height, width));
+  if (std::min(height, width) < info().least_latent_side || std::max(height, width) > longest) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a latent's height and width must be from %d to %d, not %d and %d",
+                        info().least_latent_side, longest, height, width));
   }
   constexpr int64_t kLastLatent = int64_t{1} << 48;
   const int64_t first = options.first_latent;
@@ -113,6 +114,7 @@ absl::StatusOr<std::unique_ptr<DecodeState>> Decoder::Open(const SessionOptions&
   for (std::unique_ptr<StepBuffers>& buffers : state->buffers_) {
     ASSIGN_OR_RETURN(buffers, StepBuffers::Create(device, sizes));
   }
+  state->set_seed(options.seed);
   state->Restart(options.first_latent, clock().FirstFrameOf(options.first_wanted_latent));
   return state;
 }

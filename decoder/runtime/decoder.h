@@ -26,6 +26,7 @@ struct SessionOptions {
   // wanted. Latents between them run only the layers that reach a wanted frame.
   int64_t first_latent = 0;
   int64_t first_wanted_latent = 0;
+  uint64_t seed = 0;
 };
 
 // The device memory of one session, in bytes.

@@ -5,11 +5,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define VAESTREAM_HOST_DEVICE __host__ __device__
-#else
-#define VAESTREAM_HOST_DEVICE
-#endif
+#include "kernels/device/host_device.h"
 
 namespace vaestream {
 
@@ -60,7 +56,5 @@ VAESTREAM_HOST_DEVICE inline void ConvertYuvBlock(const YuvArgs& args, int frame
 }
 
 }  // namespace vaestream
-
-#undef VAESTREAM_HOST_DEVICE
 
 #endif  // VAESTREAM_KERNELS_DEVICE_YUV_H_

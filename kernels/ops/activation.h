@@ -18,6 +18,16 @@ struct Silu {
   auto operator<=>(const Silu&) const = default;
 };
 
+// silu(gate) * up, where the input holds each pixel's gate and then its up.
+struct SwiGlu {
+  static constexpr int kInputs = 1;
+
+  static std::string Describe() { return "swiglu"; }
+  static absl::StatusOr<ValueShape> Shape(Shapes inputs);
+  static Channels Reference(const Operands& operands, PixelIndex at);
+  auto operator<=>(const SwiGlu&) const = default;
+};
+
 }  // namespace vaestream
 
 #endif  // VAESTREAM_KERNELS_OPS_ACTIVATION_H_

@@ -14,6 +14,8 @@ absl::StatusOr<NodeId> Graph::Append(std::string name, const Op& op, std::vector
   for (const NodeId input : inputs) {
     if (input < 0 || input >= size()) return invalid("it reads a value that is not made before it");
     if (Is<Pixels>(nodes_[input].op)) return invalid("it reads finished pixels");
+    if (Is<RepeatLastFrame>(nodes_[input].op) && !Computes(op))
+      return invalid("it is a view of repeated frames");
     shapes.push_back(nodes_[input].shape);
   }
   const absl::StatusOr<ValueShape> shape = ShapeOf(op, shapes);

@@ -62,11 +62,16 @@ Channels Reference(const Op& op, const Operands& operands, PixelIndex at) {
       op);
 }
 
+int GammaSize(const Op& op, int channels) {
+  if (const auto* rope = std::get_if<QkNormRope>(&op)) return rope->head_size;
+  return Is<Norm>(op) ? channels : 0;
+}
+
 absl::Status CheckWeights(const Op& op, int channels, const Weights& weights) {
   const Conv* conv = std::get_if<Conv>(&op);
   if (weights.filter.size() == (conv != nullptr ? channels * conv->filter_size() : 0) &&
       weights.bias.size() == (conv != nullptr ? channels : 0) &&
-      weights.gamma.size() == (Is<Norm>(op) ? channels : 0)) {
+      weights.gamma.size() == GammaSize(op, channels)) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(absl::StrCat(Describe(op), ": weights of the wrong size"));

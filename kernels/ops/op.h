@@ -5,7 +5,7 @@
 //   Shape      its result's shape, or INVALID_ARGUMENT with the reason
 //   Reference  what it means, if it computes anything
 //   Flops      for one frame, counting a multiply-add as two, if it does products
-//   window     if the frames that it reads for a result are not just that result's own
+//   window     if it reads other frames of its first input than its result's own
 #ifndef VAESTREAM_KERNELS_OPS_OP_H_
 #define VAESTREAM_KERNELS_OPS_OP_H_
 
@@ -17,15 +17,19 @@
 #include "kernels/ops/add.h"
 #include "kernels/ops/attention.h"
 #include "kernels/ops/conv.h"
+#include "kernels/ops/neighborhood_attention.h"
+#include "kernels/ops/noise.h"
 #include "kernels/ops/norm.h"
 #include "kernels/ops/pixels.h"
+#include "kernels/ops/rope.h"
 #include "kernels/ops/shuffle.h"
 #include "kernels/ops/views.h"
 
 namespace vaestream {
 
-using Op = std::variant<Input, DropFrames, PrependFrames, Conv, Attention, Norm, Silu, Add, Shuffle,
-                        Pixels>;
+using Op = std::variant<Input, DropFrames, PrependFrames, RepeatLastFrame, CutFrames, Conv,
+                        Attention, NeighborhoodAttention, Norm, QkNormRope, Silu, SwiGlu, Add,
+                        Shuffle, Noise, Pixels>;
 
 template <typename T>
 bool Is(const Op& op) {
@@ -51,6 +55,9 @@ double Flops(const Op& op, Extent extent);
 
 // Needs Computes(op).
 Channels Reference(const Op& op, const Operands& operands, PixelIndex at);
+
+// How many values its gamma has, for a result of `channels`.
+int GammaSize(const Op& op, int channels);
 
 // INVALID_ARGUMENT unless `weights` has just what `op` needs for a result of `channels`.
 absl::Status CheckWeights(const Op& op, int channels, const Weights& weights);

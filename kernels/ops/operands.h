@@ -2,6 +2,7 @@
 #ifndef VAESTREAM_KERNELS_OPS_OPERANDS_H_
 #define VAESTREAM_KERNELS_OPS_OPERANDS_H_
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -18,9 +19,12 @@ struct ValueShape {
   int scale = 1;  // Pixels for each latent cell, along each axis.
   int rate = 1;   // Frames for each latent.
   int offset = 0;
+  int least_latents = 1;  // A shorter clip has the frames of one that is this long.
 
   // How many frames a whole clip has.
-  int64_t frames(int64_t latents) const { return latents == 0 ? 0 : latents * rate + offset; }
+  int64_t frames(int64_t latents) const {
+    return latents == 0 ? 0 : std::max<int64_t>(latents, least_latents) * rate + offset;
+  }
   auto operator<=>(const ValueShape&) const = default;
 };
 
@@ -52,6 +56,8 @@ struct Operands {
   std::function<const Channels&(int input, PixelIndex)> read;
   Extent extent;  // Of the inputs.
   const Weights& weights;
+  int64_t first_frame = 0;  // Where frame 0 lies within its clip.
+  uint64_t seed = 0;
 };
 
 }  // namespace vaestream

@@ -24,7 +24,8 @@ absl::StatusOr<ValueShape> Shuffle::Shape(Shapes inputs) const {
       (repeats > 1 || in_channels != phases() * out_channels)) {
     return absl::InvalidArgumentError("it needs one whole block of channels for each phase");
   }
-  return ValueShape{out_channels, shape.scale * space, shape.rate * time, shape.offset * time};
+  return ValueShape{out_channels, shape.scale * space, shape.rate * time, shape.offset * time,
+                    shape.least_latents};
 }
 
 Channels Shuffle::Reference(const Operands& operands, PixelIndex at) const {

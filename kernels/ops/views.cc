@@ -35,4 +35,29 @@ absl::StatusOr<ValueShape> PrependFrames::Shape(Shapes inputs) const {
   return shape;
 }
 
+std::string RepeatLastFrame::Describe() const { return absl::StrCat("repeat last ", count); }
+
+absl::StatusOr<ValueShape> RepeatLastFrame::Shape(Shapes inputs) const {
+  ValueShape shape = inputs[0];
+  if (count < 0 || least_latents < shape.least_latents || shape.frames(1) < 1) {
+    return absl::InvalidArgumentError("it needs a frame to repeat, and cannot shorten a clip");
+  }
+  shape.offset += count;
+  shape.least_latents = least_latents;
+  return shape;
+}
+
+std::string CutFrames::Describe() const { return absl::StrCat("cut ", count); }
+
+absl::StatusOr<ValueShape> CutFrames::Shape(Shapes inputs) const {
+  ValueShape shape = inputs[0];
+  shape.offset -= count;
+  shape.least_latents = least_latents;
+  if (count < 0 || least_latents < 1 || least_latents > inputs[0].least_latents ||
+      shape.frames(1) < 1) {
+    return absl::InvalidArgumentError("it must leave a frame, and cannot lengthen a clip");
+  }
+  return shape;
+}
+
 }  // namespace vaestream

@@ -44,6 +44,32 @@ struct PrependFrames {
   auto operator<=>(const PrependFrames&) const = default;
 };
 
+// Repeats the clip's last frame: as if the clip had at least `least_latents`, and `count` times
+// more. Only an operator that computes may read it.
+struct RepeatLastFrame {
+  static constexpr int kInputs = 1;
+
+  int count = 0;
+  int least_latents = 1;
+
+  std::string Describe() const;
+  absl::StatusOr<ValueShape> Shape(Shapes inputs) const;
+  auto operator<=>(const RepeatLastFrame&) const = default;
+};
+
+// Takes back such frames from the end: `count`, and those that made a clip longer than
+// `least_latents`.
+struct CutFrames {
+  static constexpr int kInputs = 1;
+
+  int count = 0;
+  int least_latents = 1;
+
+  std::string Describe() const;
+  absl::StatusOr<ValueShape> Shape(Shapes inputs) const;
+  auto operator<=>(const CutFrames&) const = default;
+};
+
 }  // namespace vaestream
 
 #endif  // VAESTREAM_KERNELS_OPS_VIEWS_H_

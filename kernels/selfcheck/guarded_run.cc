@@ -53,7 +53,7 @@ absl::StatusOr<Job> GuardedRun::MakeJob(const SeededJob& seeded) {
   const auto bytes = [&](int part, Form form) {
     return PageBytes(seeded.extent(part), seeded.shape(part).channels, set_.dtype(), form);
   };
-  Job job;
+  Job job = {.first_frame = test_.first_frame, .seed = test_.seed};
   for (const int part : fused.inputs()) {
     ASSIGN_OR_RETURN(job.inputs.emplace_back(),
                      FilledPages(seeded.input_pages(part), bytes(part, fused.parts[part].form)));

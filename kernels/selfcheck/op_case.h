@@ -17,6 +17,8 @@ struct OpCase {
   PixelFormat format = PixelFormat::kRgb8;
   // A frame with more pixels is checked at its corners and at about this many others.
   int sampled_pixels = 1024;
+  int64_t first_frame = 100'000'007;  // Far enough that an angle in fp32 would be wrong.
+  uint64_t seed = 0xFEDCBA9876543210;
   bool in_place = true;  // Where the set allows it.
 };
 

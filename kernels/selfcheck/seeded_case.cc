@@ -62,9 +62,9 @@ std::vector<Weights> SeededWeights(const OpCase& test) {
     if (const Conv* conv = std::get_if<Conv>(&part.op)) {
       weights = ConvWeights(*conv, test.copy_filter,
                             test.fused.parts[part.inputs[0]].form == Form::kInt8);
-    } else if (Is<Norm>(part.op)) {
-      const float root = std::sqrt(static_cast<float>(channels));
-      weights.gamma = SeededValues(3, channels, root / 2, root);
+    } else if (const int size = GammaSize(part.op, channels); size > 0) {
+      const float root = std::sqrt(static_cast<float>(size));
+      weights.gamma = SeededValues(3, size, root / 2, root);
     }
     // An output's scale is small enough for some values to be clipped.
     weights.int8_scale = (Is<Input>(part.op) ? test.magnitude : 1.8F) / kTopLevel;
@@ -149,7 +149,9 @@ const Channels& SeededJob::Expected(int part, PixelIndex at) {
   const auto read = [&](int input, PixelIndex where) -> const Channels& {
     return Expected(made.inputs[input], where);
   };
-  return known = Reference(made.op, {read, extent(made.inputs[0]), weights_[part]}, at);
+  return known = Reference(
+             made.op, {read, extent(made.inputs[0]), weights_[part], test_.first_frame, test_.seed},
+             at);
 }
 
 }  // namespace vaestream

@@ -26,7 +26,10 @@ std::optional<Fused> DataMovement(Fused fused) {
 
 absl::Status SelfCheck(OperatorSet& set, const Fused& fused) {
   const int frames = std::min(2, set.RequirementsOf(fused).most_frames);
-  OpCase test = {.fused = fused, .shape = {frames, {5, 9}}, .sampled_pixels = 4};
+  // Larger than the window, so that one that shifts inward does.
+  const int side = fused.window(0).space_taps();
+  const Extent extent = {std::max(5, side + 2), std::max(9, side + 6)};
+  OpCase test = {.fused = fused, .shape = {frames, extent}, .sampled_pixels = 4};
   if (fused.tile_frames() > 0) {
     // A clip's first frame takes another path.
     test.shape.frames = 1;

@@ -121,7 +121,7 @@ FusionWeights FusionWeights::Of(const Fused& fused, std::span<const Weights> wei
                          .out_scale = weights.back().int8_scale};
   for (size_t i = 0; i < weights.size(); ++i) {
     if (Is<Conv>(fused.parts[i].op)) found.conv = &weights[i];
-    if (Is<Norm>(fused.parts[i].op)) found.gamma = weights[i].gamma;
+    if (!weights[i].gamma.empty()) found.gamma = weights[i].gamma;
   }
   return found;
 }

@@ -38,7 +38,7 @@ std::string_view TimeFault(const Fused& fused, Shapes shapes) {
     for (const int input : part.inputs)
       sources[i].insert(sources[input].begin(), sources[input].end());
     if (WindowOf(part.op).time_taps() > 1 &&
-        (++windows > 1 || sources[i].size() > 1 || shapes[i].rate > 1)) {
+        (++windows > 1 || sources[part.inputs[0]].size() > 1 || shapes[i].rate > 1)) {
       return "one operator at most has taps in time, on one input, before any shuffle in time";
     }
     if (part.stored &&
@@ -85,7 +85,7 @@ Window Fused::window(int part) const {
   for (int i = part + 1; i < std::ssize(parts); ++i) {
     if (std::ranges::count(parts[i].inputs, part) == 0) continue;
     const Window window = WindowOf(parts[i].op);
-    if (window.time_taps() > 1) return window;
+    if (window.time_taps() > 1 && parts[i].inputs[0] == part) return window;
     part = i;
   }
   return {};

@@ -38,6 +38,10 @@ struct Job {
   Pages kept;
   Pages scratch;
   PixelTarget pixels;
+  // For operators that depend on where they are: the launch's first frame, counted within the clip
+  // as its outputs are, and the session's seed.
+  int64_t first_frame = 0;
+  uint64_t seed = 0;
 };
 
 // What a set's kernel asks of the schedule.

@@ -52,6 +52,11 @@ Chain Attend(int width) {
   return Chain(3 * width).Then(Attention{width, 1 / std::sqrt(static_cast<float>(width))});
 }
 
+Chain Neighborhood(int width, int head_size, int time, int halo) {
+  const Window window = {time, time, halo, Padding::kShift, Padding::kShift};
+  return Chain(2 * width).Then(NeighborhoodAttention{width, head_size, window});
+}
+
 // One of each kind of layer, at Wan 2.1's widths if `unit` is 96.
 std::vector<Fused> Layers(int unit) {
   return {Pointwise(16, 16),
@@ -249,6 +254,47 @@ TEST_P(OperatorsTest, AttentionWithPoisonedScratch) {
   // More than one block of queries.
   cases.push_back(
       {.fused = Attend(8), .shape = {1, {81, 83}}, .magnitude = 3, .sampled_pixels = 200});
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, Ltx2Convolutions) {
+  const Window window = {1, 1, 1, Padding::kRepeat};
+  std::vector<OpCase> cases;
+  for (const Chain& fused :
+       {Chain(128).Convolve(128, window).Then(Add{}).Raw().NormSilu(1e-6F),
+        Chain(128).Convolve(48, window).Then(Pixels{4}), Chain(256).Convolve(512, window),
+        Pointwise(256, 2048), Pointwise(1024, 256).Then(Add{}).Raw().Then(Norm{1e-4F})}) {
+    cases.push_back({.fused = fused, .shape = {8, {9, 19}}, .jobs = 2, .sampled_pixels = 6});
+  }
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, ATransformersPassesOverMemory) {
+  std::vector<OpCase> cases;
+  for (const Chain& fused :
+       {Chain(16).Then(SwiGlu{}), Chain(2048).Then(SwiGlu{}), Chain(8).Then(Noise{}),
+        Chain(16).Then(QkNormRope{16, 4, 16, 1e-5F}), Chain(192).Then(QkNormRope{32, 8, 96, 1}),
+        Chain(512).Then(QkNormRope{64, 16, 256, 1e-4F})}) {
+    cases.push_back({.fused = fused, .shape = {8, {5, 7}}, .jobs = 2});
+    cases.push_back({.fused = fused, .shape = {1, {1, 1}}, .first_frame = 0, .in_place = false});
+    cases.push_back({.fused = fused, .shape = {1, {3, 390}}, .sampled_pixels = 20});
+  }
+  Check(cases);
+}
+
+// Sizes run from one smaller than the window to one with an interior that no tile divides.
+TEST_P(OperatorsTest, NeighborhoodAttentionAtEveryEdge) {
+  std::vector<OpCase> cases;
+  for (const Chain& fused :
+       {Neighborhood(16, 16, 1, 2), Neighborhood(96, 32, 0, 1), Neighborhood(128, 64, 1, 3)}) {
+    for (const Extent extent : {Extent{1, 1}, {2, 9}, {7, 7}, {13, 22}}) {
+      cases.push_back({.fused = fused, .shape = {2, extent}, .jobs = 2, .magnitude = 1.5});
+    }
+  }
+  for (const int halo : {5, 6}) {
+    cases.push_back(
+        {.fused = Neighborhood(128, 64, halo, halo), .shape = {8, {21, 38}}, .sampled_pixels = 6});
+  }
   Check(cases);
 }
 

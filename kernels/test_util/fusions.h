@@ -21,6 +21,10 @@ class Chain {
       inputs.push_back(static_cast<int>(parts.size()));
       parts.push_back({.op = Input{shape().channels, shape().scale}});
     }
+    if (const auto* attention = std::get_if<NeighborhoodAttention>(&op)) {
+      inputs.push_back(static_cast<int>(parts.size()));
+      parts.push_back({.op = Input{attention->channels}});
+    }
     parts.push_back({op, std::move(inputs)});
     return next;
   }

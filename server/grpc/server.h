@@ -26,7 +26,7 @@ struct ServerOptions {
   SecurityFiles security;
   Limits limits;
   // Frame sizes that each model runs and times before the server listens. By default 832x480 on a
-  // GPU that has room for it, and otherwise a single latent cell.
+  // GPU that has room for it, and otherwise the smallest that the model takes.
   std::vector<Extent> warm_up;
   // How long sessions have to finish their queued work when the server stops.
   absl::Duration drain_time = absl::Seconds(10);

@@ -145,7 +145,8 @@ absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const 
                   .options = {.latent = {side(open.height()), side(open.width())},
                               .first_latent = static_cast<int64_t>(open.first_latent()),
                               .first_wanted_latent =
-                                  static_cast<int64_t>(open.first_wanted_latent())},
+                                  static_cast<int64_t>(open.first_wanted_latent()),
+                              .seed = open.seed()},
                   .frames_per_second = rate},
       .normalized = open.space() == v1::LATENT_SPACE_NORMALIZED};
   ASSIGN_OR_RETURN(request.session.options.format, ReadFormat(open.format()));

@@ -48,6 +48,7 @@ void DeviceSessions::Transfer(SessionId from, SessionId to) {
 void DeviceSessions::Restart(SessionId id, const SessionRequest& request,
                              SessionQueue::Position position) {
   const int64_t first_frame = DecoderOf(request).clock().FramesOf({position.first_wanted}).begin;
+  resident_.at(id)->set_seed(request.options.seed);
   resident_.at(id)->Restart(position.next, std::max(first_frame, position.first_wanted_frame));
   kept_frames_.erase(id);
 }

@@ -1,5 +1,6 @@
 #include "server/scheduling/warm_up.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/log/log.h"
@@ -31,16 +32,18 @@ absl::Status Time(Decoder& decoder, Workload workload, StepCosts& costs) {
                                 .normalized = true,
                                 .data = {reinterpret_cast<const char*>(values.data()),
                                          values.size() * sizeof(float)}}));
-  // Until frames come, a step leaves the later layers out.
-  const int lag = decoder.schedule().lookahead();
+  // While frames lag, the first steps of a clip leave the later layers out.
+  if (decoder.schedule().lookahead() > 0) {
+    RETURN_IF_ERROR(session->SkipToSteadySteps(decoder.backend().device()));
+  }
   absl::Duration timed;
-  for (int step = 0; step < lag + kMostSteps && timed < kLongestTiming; ++step) {
+  for (int step = 0; step < kMostSteps && timed < kLongestTiming; ++step) {
     const absl::Time start = absl::Now();
     RETURN_IF_ERROR(decoder.Run({{{session.get(), packed.front()}}}));
     const absl::StatusOr<StepResult> result = session->buffers(0).Wait();
     // Noise may overflow where real latents do not; the step has still run.
     if (!result.ok() && !absl::IsOutOfRange(result.status())) return result.status();
-    if (step < lag + kUntimedSteps) continue;
+    if (step < kUntimedSteps) continue;
     const absl::Time now = absl::Now();
     const absl::Duration time = result.ok() ? absl::Milliseconds(result->device_ms) : now - start;
     costs.Observe(workload, time, now);
@@ -60,9 +63,10 @@ absl::StatusOr<StepCosts> WarmUp(std::span<Decoder* const> decoders,
   for (int model = 0; model < std::ssize(decoders); ++model) {
     Decoder& decoder = *decoders[model];
     const auto time = [&](Extent frame) {
-      const int stride = decoder.info().spatial_stride;
-      return Time(decoder, {model, {CeilDiv(frame.height, stride), CeilDiv(frame.width, stride)}},
-                  costs);
+      const auto side = [&info = decoder.info()](int pixels) {
+        return std::max(CeilDiv(pixels, info.spatial_stride), info.least_latent_side);
+      };
+      return Time(decoder, {model, {side(frame.height), side(frame.width)}}, costs);
     };
     for (const Extent frame : frames) {
       RETURN_IF_ERROR(time(frame)).SetPrepend() << "cannot warm up: ";

@@ -23,6 +23,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+import ltx2
 import vaestream
 import wan
 from server import Server, ServerError
@@ -52,7 +53,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("pairs", nargs="+", type=parse_pair, metavar="OPERATORS:PRECISION")
     add("--binary", type=Path, required=True, help="the vaestream program")
-    add("--model", default="wan2.1", help="a diffusers folder; wan2.1 or wan2.2, full-size, seeded")
+    seeded = ", ".join([*CONFIGS, *ltx2.CONFIGS])
+    add("--model", default="wan2.1", help=f"a diffusers folder; or {seeded}: full-size, seeded")
     add("--latents", type=Path, action="append", default=[], help="normalized [1,C,T,H,W] .npy")
     add("--size", type=parse_size, action="append", default=[], help="seeded latents for WxH")
     add("--count", type=int, default=4, help="how many latents a seeded clip has")
@@ -63,14 +65,12 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def make_clips(args: argparse.Namespace, model: Path) -> dict[str, Floats]:
+def make_clips(args: argparse.Namespace, channels: int, stride: int) -> dict[str, Floats]:
     clips = {path.name: np.load(path).astype(np.float32) for path in args.latents}
-    config = json.loads((model / "config.json").read_text())
-    stride = 8 * (config.get("patch_size") or 1)
     for width, height in args.size:
         if width % stride or height % stride:
             raise SystemExit(f"--size is {width}x{height}; this model needs multiples of {stride}")
-        shape = (1, config["z_dim"], args.count, height // stride, width // stride)
+        shape = (1, channels, args.count, height // stride, width // stride)
         clips[f"{width}x{height}"] = np.random.default_rng(0).standard_normal(shape, np.float32)
     return clips
 
@@ -106,8 +106,10 @@ def judge(pair: str, ran: str, frames: Floats, expected: Floats, first: Floats) 
 
 def compare(args: argparse.Namespace, model: Path, servers: list[Server]) -> bool:
     """Prints a line for each clip and server, and returns whether all passed."""
-    reference, pool, passed = wan.Reference(model), ThreadPoolExecutor(len(servers)), True
-    for name, latents in make_clips(args, model).items():
+    is_ltx2 = "LTX2" in json.loads((model / "config.json").read_text()).get("_class_name", "")
+    reference = ltx2.Reference(model) if is_ltx2 else wan.Reference(model)
+    pool, passed = ThreadPoolExecutor(len(servers)), True
+    for name, latents in make_clips(args, reference.channels, reference.stride).items():
         tensor = torch.from_numpy(latents).to(reference.device)  # As a generator holds them.
         expected = reference.decode(latents)  # First, since it may need the whole card.
         results = [pool.submit(decode, server, tensor) for server in servers]
@@ -135,6 +137,9 @@ def main() -> int:
         if args.model in CONFIGS:
             model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "seeded"
             wan.write_seeded(model, CONFIGS[args.model])
+        elif args.model in ltx2.CONFIGS:
+            model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "seeded"
+            ltx2.write_seeded(model, ltx2.CONFIGS[args.model])
         servers = []
         for pair in args.pairs:
             operators, precision = pair.split(":")

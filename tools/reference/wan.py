@@ -52,6 +52,8 @@ class Reference:
         stored = load_file(folder / WEIGHTS)
         vae.load_state_dict({name: stored[name] for name in _decoder_weights(vae)}, strict=False)
         self.vae = vae.eval().to(self.device)
+        self.channels: int = vae.config.z_dim
+        self.stride: int = 8 * (vae.config.patch_size or 1)
 
     def decode(self, latents: NDArray[np.float32]) -> NDArray[np.float32]:
         """Normalized [1, C, T, H, W] to frames [T, H, W, 3]."""

@@ -42,6 +42,7 @@ def decode(
     resume_seconds: float = 60,
     progress: Progress = lambda done, total: None,
     allocate: Callable[[tuple[int, ...], np.dtype[Any]], Any] = np.empty,
+    seed: int = 0,
 ) -> NDArray[Any]:
     """The frames of a clip, as [frames, height, width, 3]. The options are Stream's.
 
@@ -72,6 +73,7 @@ def decode(
         model=model,
         clip_latents=count,
         resume_seconds=resume_seconds,
+        seed=seed,
     )
     done = total = 0
     stream.report = lambda: progress(done, total)

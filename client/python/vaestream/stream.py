@@ -70,6 +70,7 @@ class _Stream:
         stall_seconds: float = 10,
         buffer_bytes: int = 512 << 20,
         rewind_latents: int = 0,
+        seed: int = 0,
     ) -> None:
         """Begins to open the stream; entering it waits for a replica to accept.
 
@@ -89,6 +90,7 @@ class _Stream:
             stall_seconds: A replica that is silent for this long is lost; 0 waits for it.
             buffer_bytes: Decoding pauses while more than this of frames waits to be read.
             rewind_latents: How far `rewind` and `fork` may go back from the furthest latent sent.
+            seed: Of the noise that a diffusion decoder starts each clip from.
         """
         if len(shape) != 3:
             raise InvalidArgumentError(
@@ -111,6 +113,7 @@ class _Stream:
             first_latent=_unsigned("first_latent", first_latent, 64),
             first_wanted_latent=_unsigned("first_wanted_latent", first_wanted_latent, 64),
             jpeg_quality=_unsigned("jpeg_quality", jpeg_quality, 32),
+            seed=_unsigned("seed", seed, 64),
         )
         journal = Journal(opening, _unsigned("rewind_latents", rewind_latents, 64))
         buffer_bytes = _unsigned("buffer_bytes", buffer_bytes, 64)

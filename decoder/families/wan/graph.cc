@@ -67,8 +67,8 @@ Value ResidualBlock(GraphBuilder& b, const std::string& name, Value x) {
 
 Value AttentionBlock(GraphBuilder& b, const std::string& name, Value x) {
   Value y = b.RmsNorm(name + ".norm", x, {.tensor = name + ".norm.gamma", .rank = 3});
-  y = b.Attention(name, b.Conv(name + ".to_qkv", y, {.out = x.width, .blocks = 3, .is_2d = true}));
-  return b.Add(b.Conv(name + ".proj", y, {.out = x.width, .is_2d = true}), x);
+  y = b.Attention(name, b.Conv(name + ".to_qkv", y, {.out = x.width, .blocks = 3, .rank = 4}));
+  return b.Add(b.Conv(name + ".proj", y, {.out = x.width, .rank = 4}), x);
 }
 
 // A clip's first frame passes by, and stays out of the convolution's history.
@@ -79,7 +79,7 @@ Value DoubleTime(GraphBuilder& b, const std::string& name, Value x) {
 }
 
 Value DoubleSpace(GraphBuilder& b, const std::string& name, Value x) {
-  return b.Conv(name, b.Upsample(name, x, 2), {.window = {.halo = 1}, .is_2d = true});
+  return b.Conv(name, b.Upsample(name, x, 2), {.window = {.halo = 1}, .rank = 4});
 }
 
 Value Stage(GraphBuilder& b, const Structure& structure, int stage, Value x) {
@@ -114,8 +114,8 @@ void Head(GraphBuilder& b, const Structure& structure, Value x) {
 
 }  // namespace
 
-std::string_view Build(GraphBuilder& b, const Config& config) {
-  const absl::StatusOr<Structure> read = ReadStructure(b, config);
+std::string_view Build(GraphBuilder& b, const Checkpoint& checkpoint) {
+  const absl::StatusOr<Structure> read = ReadStructure(b, checkpoint.config);
   b.Update(read.status());
   const Structure structure = read.value_or(Structure{});
 

@@ -8,7 +8,7 @@
 namespace vaestream::wan {
 
 // The decoder of Wan 2.1 or 2.2, whichever the tensors are. See Family.
-std::string_view Build(GraphBuilder& builder, const Config& config);
+std::string_view Build(GraphBuilder& builder, const Checkpoint& checkpoint);
 
 }  // namespace vaestream::wan
 

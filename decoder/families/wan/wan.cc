@@ -1,12 +1,21 @@
 #include "decoder/families/wan/wan.h"
 
 #include "absl/base/no_destructor.h"
+#include "absl/status/status_macros.h"
 #include "decoder/families/wan/graph.h"
 #include "decoder/families/wan/names.h"
 #include "decoder/families/wan/statistics.h"
 #include "decoder/families/wan/synthetic.h"
 
 namespace vaestream::wan {
+namespace {
+
+absl::Status Complete(Checkpoint& checkpoint) {
+  ASSIGN_OR_RETURN(checkpoint.statistics, ReadStatistics(checkpoint));
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 const Family& Definition() {
   static const absl::NoDestructor<Family> kDefinition(Family{
@@ -38,7 +47,7 @@ const Family& Definition() {
       .may_use = MayUse,
       .claims = Claims,
       .rename = Rename,
-      .statistics = ReadStatistics,
+      .complete = Complete,
       .build = Build,
   });
   return *kDefinition;

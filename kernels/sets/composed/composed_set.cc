@@ -42,6 +42,7 @@ class ComposedSet final : public OperatorSet {
     Requirements needs = {.most_frames = kMaxFrames / fused.time_factor()};
     const std::optional<Epilogue> epilogue = Epilogue::Parse(fused);
     if (epilogue && epilogue->residual && epilogue->raw) needs.in_place_input = 1;
+    if (Is<QkNormRope>(fused.parts.back().op)) needs.in_place_input = 0;
     return needs;
   }
 
@@ -59,7 +60,8 @@ class ComposedSet final : public OperatorSet {
       plain = plain && part.form == Form::kPlain;
     }
     if (ConvFusion::Parse(fused) || Epilogue::Parse(fused)) return "";
-    return fused.parts.size() == 2 && plain ? "" : "it has no such fusion";
+    const bool alone = fused.parts.size() == fused.inputs().size() + 1;
+    return alone && plain ? "" : "it has no such fusion";
   }
 
   absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(

@@ -27,6 +27,15 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeStandalone(const Host& host, const
 std::unique_ptr<BoundOperator> BindAttention(const Host& host, const Attention& attention,
                                              LaunchShape shape);
 
+// `channels` are those of the result.
+std::unique_ptr<BoundOperator> BindSwiGlu(const Host& host, int channels, LaunchShape shape);
+std::unique_ptr<BoundOperator> BindRope(const Host& host, const QkNormRope& rope, int channels,
+                                        const float* gamma, LaunchShape shape);
+std::unique_ptr<BoundOperator> BindNeighborhood(const Host& host,
+                                                const NeighborhoodAttention& attention,
+                                                LaunchShape shape);
+std::unique_ptr<BoundOperator> BindNoise(const Host& host, LaunchShape shape);
+
 }  // namespace vaestream::composed
 
 #endif  // VAESTREAM_KERNELS_SETS_COMPOSED_OPERATORS_H_

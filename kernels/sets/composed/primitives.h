@@ -10,6 +10,7 @@
 #include "kernels/sets/epilogue_pass.h"
 #include "kernels/sets/operator.h"
 #include "kernels/sets/primitive_args.h"
+#include "kernels/sets/transformer_args.h"
 
 namespace vaestream {
 
@@ -56,6 +57,10 @@ class Primitives : public EpilogueKernels {
   virtual absl::Status ToPixels(const PixelArgs& args) = 0;
   virtual absl::Status MatMul(const MatMulArgs& args) = 0;
   virtual absl::Status Softmax(const SoftmaxArgs& args) = 0;
+  virtual absl::Status SwiGlu(const SwiGluArgs& args) = 0;
+  virtual absl::Status Rope(const RopeArgs& args) = 0;
+  virtual absl::Status Noise(const NoiseArgs& args) = 0;
+  virtual absl::Status Neighborhood(const NeighborhoodArgs& args) = 0;
 };
 
 }  // namespace vaestream

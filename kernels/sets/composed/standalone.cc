@@ -5,27 +5,11 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "kernels/sets/composed/bound_pass.h"
 #include "kernels/sets/composed/operators.h"
 
 namespace vaestream::composed {
 namespace {
-
-// Launches once for each job, and marks them all as one kernel that moves `bytes` for each.
-class BoundPass final : public BoundOperator {
- public:
-  BoundPass(std::string_view name, size_t bytes, std::function<absl::Status(const Job&)> launch)
-      : name_(name), bytes_(bytes), launch_(std::move(launch)) {}
-
-  absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
-    for (const Job& job : jobs) RETURN_IF_ERROR(launch_(job));
-    return context.Mark(name_, 0, static_cast<double>(jobs.size() * bytes_));
-  }
-
- private:
-  const std::string_view name_;
-  const size_t bytes_;
-  const std::function<absl::Status(const Job&)> launch_;
-};
 
 class BoundEpilogue final : public BoundOperator {
  public:
@@ -66,6 +50,14 @@ class StandaloneOperator final : public Operator {
     if (Is<Shuffle>(op)) return BindShuffle(std::get<Shuffle>(op), shape);
     if (Is<Pixels>(op)) return BindPixels(std::get<Pixels>(op), shape);
     if (Is<Silu>(op)) return BindSilu(shape);
+    if (Is<SwiGlu>(op)) return BindSwiGlu(host_, channels_ / 2, shape);
+    if (Is<Noise>(op)) return BindNoise(host_, shape);
+    if (const auto* rope = std::get_if<QkNormRope>(&op)) {
+      return BindRope(host_, *rope, channels_, AsFloats(gamma_), shape);
+    }
+    if (const auto* attention = std::get_if<NeighborhoodAttention>(&op)) {
+      return BindNeighborhood(host_, *attention, shape);
+    }
     return absl::UnimplementedError("a composed set has no kernel for " + Describe(op));
   }
 

@@ -8,6 +8,7 @@
 #include "kernels/sets/composed/composed_set.h"
 #include "kernels/sets/cpu/dnnl_conv.h"
 #include "kernels/sets/cpu/epilogue.h"
+#include "kernels/sets/cpu/transformer.h"
 #include "oneapi/dnnl/dnnl.h"
 
 namespace vaestream::cpu {
@@ -77,6 +78,26 @@ class CpuPrimitives final : public Primitives {
         static_cast<float*>(args.out[t])[i] = value / (1 + std::exp(-value));
       }
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status SwiGlu(const SwiGluArgs& args) override {
+    RunSwiGlu(args);
+    return absl::OkStatus();
+  }
+
+  absl::Status Rope(const RopeArgs& args) override {
+    RunRope(args);
+    return absl::OkStatus();
+  }
+
+  absl::Status Noise(const NoiseArgs& args) override {
+    RunNoise(args);
+    return absl::OkStatus();
+  }
+
+  absl::Status Neighborhood(const NeighborhoodArgs& args) override {
+    RunNeighborhood(args);
     return absl::OkStatus();
   }
 

@@ -7,6 +7,7 @@
 #include "kernels/sets/cuda/cudnn_conv.h"
 #include "kernels/sets/cuda/launch.h"
 #include "kernels/sets/cuda/libraries.h"
+#include "kernels/sets/cuda/transformer_launch.h"
 
 namespace vaestream::cuda {
 namespace {
@@ -54,6 +55,22 @@ class CudaPrimitives final : public Primitives {
 
   absl::Status Silu(const SiluArgs& args) override {
     return ToStatus(LaunchSilu(args, dtype_, stream_), "launching SiLU");
+  }
+
+  absl::Status SwiGlu(const SwiGluArgs& args) override {
+    return ToStatus(LaunchSwiGlu(args, dtype_, stream_), "launching SwiGLU");
+  }
+
+  absl::Status Rope(const RopeArgs& args) override {
+    return ToStatus(LaunchRope(args, dtype_, stream_), "launching the rotary embedding");
+  }
+
+  absl::Status Noise(const NoiseArgs& args) override {
+    return ToStatus(LaunchNoise(args, dtype_, stream_), "launching the noise");
+  }
+
+  absl::Status Neighborhood(const NeighborhoodArgs& args) override {
+    return ToStatus(LaunchNeighborhood(args, dtype_, stream_), "launching attention");
   }
 
   absl::Status Mix(const MixArgs& args) override {

@@ -42,6 +42,10 @@ class Remote:
         # Twice the bytes would add nothing to what a 16-bit decoder computes.
         self.format = format or ("float32" if self.model.precision == "fp32" else "float16")
 
+    @property
+    def is_ltx2(self) -> bool:
+        return self.model.architecture.startswith("ltx2")
+
     def check_channels(self, channels: int, owner: str = "the local VAE has") -> None:
         if channels != self.model.latent_channels:
             raise InvalidArgumentError(
@@ -58,6 +62,7 @@ class Remote:
         layout: Layout,
         device: torch.device,
         progress: Progress = lambda done, total: None,
+        seed: int = 0,
     ) -> torch.Tensor:
         """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1]."""
         check_is_batch(latents, layout)
@@ -71,6 +76,7 @@ class Remote:
             model=self.name,
             progress=progress,
             allocate=lambda shape, dtype: _DeviceArray(shape, dtype, device),
+            seed=seed,
         )
         return _as_floats(cast(_DeviceArray, frames).tensor)
 
@@ -82,9 +88,9 @@ class Remote:
                 if cached > 1 << 30 and torch.cuda.mem_get_info(gpu)[0] < _ROOMY_BYTES:
                     torch.cuda.empty_cache()
 
-    def decode_raw(self, z: torch.Tensor) -> torch.Tensor:
+    def decode_raw(self, z: torch.Tensor, seed: int = 0) -> torch.Tensor:
         """Raw [B, C, T, H, W] to float32 [B, 3, frames, height, width], on z's device."""
-        return self.decode(z, "raw", "cthw", z.device).movedim(-1, 1).contiguous()
+        return self.decode(z, "raw", "cthw", z.device, seed=seed).movedim(-1, 1).contiguous()
 
     def decode_in_parts(self, z: torch.Tensor) -> Iterator[torch.Tensor]:
         """The frames of `decode_raw`, a latent's at a time. Those of a batch come all at once."""

@@ -4,12 +4,13 @@ import os
 import sys
 import weakref
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 
 from .._settings import SERVER, replicas_from_environment
 from ..clips import Progress
+from ..errors import FailedPreconditionError
 from ..private.server import PrivateServer
 from ..replicas import Replicas
 from ..stream import Space
@@ -35,7 +36,13 @@ def _private_server(vae: _Vae, latents: torch.Tensor) -> PrivateServer:
     from ._weights import save_decoder  # ComfyUI has safetensors, which a script may lack.
 
     def save(folder: Path) -> Path:
-        return save_decoder(vae.get_sd(), folder / "vae.safetensors")
+        weights = vae.get_sd()
+        if "per_channel_statistics.mean-of-means" in weights:
+            raise FailedPreconditionError(
+                "ComfyUI's VAE lacks the configuration that an LTX-2 decoder needs; start "
+                "`vaestream serve --model FILE` with the VAE's file, and name it in the node"
+            )
+        return save_decoder(weights, folder / "vae.safetensors")
 
     if "comfy" in sys.modules:
         from comfy.model_management import free_memory, soft_empty_cache
@@ -77,7 +84,7 @@ def _progress() -> Progress:
 
 class VaestreamDecode:
     CATEGORY = "latent"
-    DESCRIPTION = "Decodes Wan latents with vaestream: on a server, or here with the VAE's weights."
+    DESCRIPTION = "Decodes Wan or LTX-2 latents with vaestream, on a server or with the VAE given."
     FUNCTION = "decode"
     RETURN_TYPES = ("IMAGE",)
 
@@ -86,7 +93,7 @@ class VaestreamDecode:
         server = "HOST:PORT, or several with commas. Empty for VAESTREAM_SERVER, or else the VAE."
         vae = "Where no server is named, the node starts one of its own with these weights."
         model = "The model's name, if the server has several."
-        space = "raw from ComfyUI's own samplers, and normalized from WanVideoWrapper's."
+        space = "auto for ComfyUI's own samplers, and normalized for WanVideoWrapper's."
         return {
             "required": {
                 "samples": ("LATENT",),
@@ -94,7 +101,7 @@ class VaestreamDecode:
                 "model": ("STRING", {"default": "", "tooltip": model}),
             },
             "optional": {
-                "space": (["raw", "normalized"], {"default": "raw", "tooltip": space}),
+                "space": (["auto", "raw", "normalized"], {"default": "auto", "tooltip": space}),
                 "vae": ("VAE", {"tooltip": vae}),
             },
         }
@@ -104,14 +111,18 @@ class VaestreamDecode:
         samples: dict[str, torch.Tensor],
         server: str,
         model: str,
-        space: Space = "raw",
+        space: Space | Literal["auto"] = "auto",
         vae: _Vae | None = None,
     ) -> tuple[torch.Tensor]:
         """[B, C, T, H, W], or images [B, C, H, W], to [B * frames, H, W, 3] in [0, 1]."""
         latents = samples["samples"]
+        if latents.is_nested:  # LTX-2 samples video and audio together.
+            latents = latents.unbind()[0]
         if latents.ndim == 4:
             latents = latents[:, :, None]
         remote = Remote(_replicas(server, vae, latents), model.strip(), None)
+        if space == "auto":
+            space = "normalized" if remote.is_ltx2 else "raw"
         frames = remote.decode(latents, space, "cthw", torch.device("cpu"), _progress())
         return (frames.flatten(0, 1).add_(1).div_(2),)
 

@@ -1,18 +1,18 @@
-"""The VAE of diffusers' Wan pipelines."""
+"""The VAE of diffusers' pipelines."""
 
 import inspect
 from typing import Any, NoReturn
 
 import torch
-from diffusers import AutoencoderKLQwenImage, AutoencoderKLWan
+from diffusers import AutoencoderKLWan
 from diffusers.models.autoencoders.autoencoder_kl_wan import patchify
 from diffusers.models.autoencoders.vae import DecoderOutput
-from diffusers.utils import is_accelerate_available
 
 from ..errors import FailedPreconditionError, UnimplementedError
 from ..replicas import Server
 from ._cache import Cache
 from ._comparison import compare_statistics, compare_weights
+from ._diffusers_model import PassesForLocal, cannot_save, latent_channels, offloaded_to, share_hook
 from ._remote import Remote, RgbFormat, no_encoder
 from .published import CONFIGS
 
@@ -44,21 +44,40 @@ class _Decoder(torch.nn.Module):
         return patchify(frames.to(x.dtype), self._patch_size)
 
 
-class _PassesForLocal(type):
-    """Pipeline.from_pipe keeps only a component whose type equals that in the signature."""
-
-    def __eq__(cls, other: object) -> bool:
-        return any(other is kind for kind in (cls, AutoencoderKLWan, AutoencoderKLQwenImage))
-
-    __hash__ = type.__hash__
+class _ForAnyFamily(PassesForLocal):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is RemoteVAE:
+            return isinstance(type(instance), PassesForLocal)
+        return super().__instancecheck__(instance)
 
 
-class RemoteVAE(AutoencoderKLWan, metaclass=_PassesForLocal):
+class RemoteVAE(AutoencoderKLWan, metaclass=_ForAnyFamily):
     """An AutoencoderKLWan whose decoder is a server.
 
     With `local`, it shares that VAE's encoder and configuration, and keeps no hold on its decoder.
     Without, it has no weights, and the server's architecture and latent statistics.
+
+    If the server's model is one of LTX-2's, the result is an AutoencoderKLLTX2Video instead.
     """
+
+    passes_for = ("AutoencoderKLWan", "AutoencoderKLQwenImage")
+
+    def __new__(
+        cls,
+        server: Server | None = None,  # A copy is made with no arguments.
+        local: torch.nn.Module | None = None,
+        *_: object,
+        model: str = "",
+        format: RgbFormat | None = None,
+        **__: object,
+    ) -> Any:  # noqa: ANN401
+        if cls is RemoteVAE and server is not None:
+            remote = Remote(server, model, format)
+            if remote.is_ltx2:
+                from ._ltx2 import RemoteLTX2VAE  # An older diffusers lacks LTX-2.
+
+                return RemoteLTX2VAE(remote, local)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -96,11 +115,7 @@ class RemoteVAE(AutoencoderKLWan, metaclass=_PassesForLocal):
             self.encoder = self.quant_conv = torch.nn.Identity()
             # Pipelines read a VAE's device and type from its layers, so it needs one.
             self.placement = torch.nn.LayerNorm(1)
-        if is_accelerate_available():
-            from accelerate.hooks import ModelHook
-
-            # An offloaded pipeline finds its device only if every part has a hook.
-            self._hf_hook = getattr(local, "_hf_hook", None) or ModelHook()
+        share_hook(self, local)
         self.eval()
 
     def encode(self, x: torch.Tensor, return_dict: bool = True) -> Any:  # noqa: ANN401
@@ -118,15 +133,13 @@ class RemoteVAE(AutoencoderKLWan, metaclass=_PassesForLocal):
     _decode = tiled_decode = decode
 
     def save_pretrained(self, *_: object, **__: object) -> NoReturn:
-        raise FailedPreconditionError("a RemoteVAE has no decoder to save; save the local VAE")
+        raise cannot_save()
 
 
 def _compare(remote: Remote, local: AutoencoderKLWan) -> None:
-    remote.check_channels(local.config.z_dim)
+    remote.check_channels(latent_channels(local))
     compare_statistics(remote, local.config.latents_mean, local.config.latents_std)
-    # Under sequential offloading the weights are on `meta`, and hooks load each as it is needed.
-    hooks = (getattr(module, "_hf_hook", None) for module in local.decoder.modules())
-    offloaded = next((hook for hook in hooks if getattr(hook, "offload", False)), None)
-    device = torch.device(offloaded.execution_device) if offloaded else None
     # `decode` would have the hook of model offloading move the whole VAE.
-    compare_weights(remote, local.decoder, lambda z: local._decode(z).sample, device)
+    compare_weights(
+        remote, local.decoder, lambda z: local._decode(z).sample, offloaded_to(local.decoder)
+    )
