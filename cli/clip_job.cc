@@ -98,6 +98,10 @@ class Job {
     return first == 0 ? 1 + (end - 1) * stride : (end - first) * stride;
   }
 
+  int64_t ChunkLatents() const {
+    return std::min<int64_t>(options_.chunk, kLargestChunkBytes / file_.latent_bytes());
+  }
+
   int64_t SendsUpTo(const Part& part) const {
     return std::min<int64_t>(part.end + opened().model().lookahead_latents(), file_.latents());
   }
@@ -112,6 +116,8 @@ class Job {
     open.set_format(output_.format);
     open.set_jpeg_quality(options_.output.jpeg_quality);
     open.set_seed(options_.seed);
+    open.set_clip_latents(file_.latents());
+    open.set_chunk_latents(ChunkLatents());
     open.set_first_latent(part.first);
     open.set_first_wanted_latent(part.first_wanted);
     FrameWriter& sink = part.spool ? *part.spool : *output_.writer;
@@ -162,8 +168,7 @@ class Job {
     v1::DataType dtype = v1::DATA_TYPE_FLOAT32;
     if (file_.dtype() == DType::kFp16) dtype = v1::DATA_TYPE_FLOAT16;
     if (file_.dtype() == DType::kBf16) dtype = v1::DATA_TYPE_BFLOAT16;
-    const int64_t chunk =
-        std::min<int64_t>(options_.chunk, kLargestChunkBytes / file_.latent_bytes());
+    const int64_t chunk = ChunkLatents();
     absl::Status sent;
     const int64_t end = SendsUpTo(part);
     for (int64_t first = part.first; first < end && sent.ok(); first += chunk) {

@@ -7,8 +7,6 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
-#include "absl/log/globals.h"
-#include "absl/log/initialize.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
 #include "cli/bench/bench.h"
@@ -17,7 +15,10 @@
 #include "cli/decode_many.h"
 #include "cli/flags.h"
 #include "cli/inspect_command.h"
+#include "cli/process.h"
 #include "cli/serve_command.h"
+#include "cli/stderr_log.h"
+#include "cli/verify_command.h"
 #include "cli/version.h"
 #include "client/connection.h"
 #include "decoder/runtime/load_decoder.h"
@@ -34,6 +35,7 @@ struct Flags {
   DecodeOptions decode;
   ManyOptions many;
   InspectOptions inspect;
+  VerifyOptions verify;
   bench::Options bench;
   bool json = false;
 };
@@ -96,6 +98,29 @@ CLI::App* AddInspect(CLI::App& app, InspectOptions& options) {
   AddSizes(*command, "--size", options.sizes,
            "A WIDTHxHEIGHT to give a model's cost at, repeatable; or that of packed tokens");
   AddSelectionFlags(*command, options.selection);
+  return command;
+}
+
+CLI::App* AddVerify(CLI::App& app, Flags& flags) {
+  CLI::App* command =
+      app.add_subcommand("verify", "Check a precision against fp32 on your weights");
+  VerifyOptions& options = flags.verify;
+  AddModelFlags(*command, *command, flags.model)->required();
+  command
+      ->add_option("--latents", options.input.latents, "A file of latents; seeded ones by default")
+      ->check(NotEmpty);
+  AddSpaceFlags(*command, options.input);
+  AddSelectionFlags(*command, options.input.selection);
+  command->add_option_function<std::string>(
+      "--size", [&options](const std::string& text) { options.frame = ReadSize("--size", text); },
+      "The frames' WIDTHxHEIGHT, to which a file's are cropped; 128x96 for seeded latents");
+  command
+      ->add_option("--count", options.count, "How many latents; 16 of a file's, or 3 seeded ones")
+      ->check(CLI::Range(1, 100'000));
+  command
+      ->add_option("-o,--output", options.picture,
+                   "A .png for the worst frame in fp32, in the precision, and their difference")
+      ->check(NotEmpty);
   return command;
 }
 
@@ -173,6 +198,7 @@ absl::Status ListModels(const Flags& flags) {
 }
 
 int Main(int argc, char** argv) {
+  ExitOnSignalsAsInit();
   CLI::App app("Turns streams of video-VAE latents into frames.", "vaestream");
   app.require_subcommand(1);
   app.set_version_flag("--version", VersionText, "Print the commit and the libraries' versions");
@@ -180,6 +206,7 @@ int Main(int argc, char** argv) {
   const CLI::App* serve = AddServe(app, flags.serve);
   const CLI::App* decode = AddDecode(app, flags);
   const CLI::App* inspect = AddInspect(app, flags.inspect);
+  const CLI::App* verify = AddVerify(app, flags);
   const CLI::App* bench = AddBench(app, flags);
   CLI::App* models = app.add_subcommand("models", "List a server's models");
   AddServerFlags(*models, *models, flags)->required();
@@ -189,22 +216,24 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
-  absl::InitializeLog();
-  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kWarning);
+  if (serve->parsed() || !flags.model.source.empty()) ConfigureOpenMp(argv);
+  StderrLog& log = StderrLog::Start();
   // `bazel run` starts programs elsewhere, but their paths are meant from where it was typed.
   if (const char* typed_in = std::getenv("BUILD_WORKING_DIRECTORY")) {
     std::filesystem::current_path(typed_in);
   }
-  absl::Status status = serve->parsed()     ? Serve(flags.serve)
+  absl::Status status = serve->parsed()     ? Serve(flags.serve, log)
                         : decode->parsed()  ? Decode(flags)
                         : inspect->parsed() ? Inspect(flags.inspect)
-                        : bench->parsed()   ? Bench(flags)
-                                            : ListModels(flags);
+                        : verify->parsed()
+                            ? Verify(flags.model.source, flags.model.request, flags.verify)
+                        : bench->parsed() ? Bench(flags)
+                                          : ListModels(flags);
   // A report comes before the error that cut it short, and one that was lost is no success.
   if (std::fflush(stdout) != 0) status.Update(absl::ErrnoToStatus(errno, "stdout"));
-  if (status.ok()) return 0;
-  absl::FPrintF(stderr, "vaestream: %s\n", status.message());
-  return 1;
+  if (!status.ok()) log.Print(absl::StrFormat("vaestream: %s\n", status.message()));
+  log.AwaitWritten();
+  return status.ok() ? 0 : 1;
 }
 
 }  // namespace

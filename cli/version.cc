@@ -27,7 +27,7 @@ std::string Dotted(size_t major, size_t minor, size_t patch) {
 
 }  // namespace
 
-std::string VersionText() {
+std::string OwnVersionText() {
   std::string text = absl::StrCat("vaestream ", kCommit);
   const auto add = [&](const char* name, const std::string& version) {
     absl::StrAppend(&text, "\n", name, " ", version);
@@ -45,11 +45,15 @@ std::string VersionText() {
   }
   if (kCudaVersion == 0) return text + "\nCUDA not built";
   add("CUDA", absl::StrCat(kCudaVersion / 1000, ".", kCudaVersion / 10 % 100));
+  return text;
+}
+
+std::string VersionText() {
+  std::string text = OwnVersionText();
+  if (kCudaVersion == 0) return text;
   const absl::StatusOr<cuda::NvidiaLibraries> nvidia = cuda::OpenNvidiaLibraries();
   if (!nvidia.ok()) return absl::StrCat(text, "\ncuDNN not usable: ", nvidia.status().message());
-  add("cuDNN", nvidia->cudnn.version);
-  add("cuBLAS", nvidia->cublas.version);
-  return text;
+  return absl::StrCat(text, "\ncuDNN ", nvidia->cudnn.version, "\ncuBLAS ", nvidia->cublas.version);
 }
 
 }  // namespace vaestream::cli

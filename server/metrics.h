@@ -3,20 +3,24 @@
 #ifndef VAESTREAM_SERVER_METRICS_H_
 #define VAESTREAM_SERVER_METRICS_H_
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/scheduling/scheduler.h"
+#include "server/served_model.h"
 
 namespace vaestream {
 
 class Metrics {
  public:
-  // `models` are the names of the scheduler's decoders. The other two must outlive the metrics.
-  static std::unique_ptr<Metrics> Create(const std::vector<std::string>& models,
-                                         const Scheduler& scheduler, const Backend& backend);
+  // `models` are those of the scheduler's decoders. The first three must outlive the metrics, and
+  // `dropped_logs` may be empty.
+  static std::unique_ptr<Metrics> Create(std::span<const ServedModel> models,
+                                         const Scheduler& scheduler, const Limits& limits,
+                                         std::function<int64_t()> dropped_logs);
 
   virtual ~Metrics() = default;
 

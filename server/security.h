@@ -3,9 +3,10 @@
 #define VAESTREAM_SERVER_SECURITY_H_
 
 #include <array>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -16,27 +17,38 @@ struct SecurityFiles {
   std::string certificate;  // The server's chain, as PEM.
   std::string key;
   std::string client_ca;  // Clients must show a certificate that one of these has signed.
-  std::string token;      // Whitespace round the token is ignored.
+  std::string token;      // A token on each line; whitespace round them is ignored.
 };
 
+// Thread-safe, and copies share their state. The files are read again when they are needed, at most
+// once a second, so that they can be rotated. While one is unusable, the last good ones stay in
+// use.
 class Security {
  public:
+  struct Contents {
+    std::string certificate, key, client_ca;                   // Empty where they are off.
+    std::vector<std::array<unsigned char, 32>> token_digests;  // Likewise.
+    bool operator==(const Contents&) const = default;
+  };
+
+  // Has neither TLS nor a token.
+  Security();
+
   // Errors name the file. A setting that would leave the server more open than it seems, such as an
   // empty token or a client CA without TLS, is an error.
   static absl::StatusOr<Security> Load(const SecurityFiles& files);
 
-  // The files' contents, or empty.
-  const std::string& certificate() const { return certificate_; }
-  const std::string& key() const { return key_; }
-  const std::string& client_ca() const { return client_ca_; }
+  // The same pointer until a file changes.
+  std::shared_ptr<const Contents> contents() const;
 
   // `authorization` is that metadata's value, or empty. UNAUTHENTICATED unless it is "Bearer " and
-  // the token, or there is no token. The time taken tells nothing of the token.
+  // one of the tokens, or there are none. The time taken tells nothing of them.
   absl::Status Authorize(std::string_view authorization) const;
 
  private:
-  std::string certificate_, key_, client_ca_;
-  std::optional<std::array<unsigned char, 32>> token_digest_;
+  struct State;
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace vaestream

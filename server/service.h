@@ -5,25 +5,23 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "decoder/runtime/decoder.h"
 #include "server/metrics.h"
 #include "server/scheduling/admission.h"
 #include "server/scheduling/scheduler.h"
 #include "server/security.h"
+#include "server/served_model.h"
 
 namespace vaestream {
-
-struct ServedModel {
-  std::string name;
-  Decoder* decoder = nullptr;
-  std::string digest;  // If set, the server does not start with other weights.
-};
 
 // Thread-safe.
 class Service {
@@ -34,6 +32,8 @@ class Service {
     std::vector<Extent> warm_up;  // Frame sizes; see WarmUp.
     // Called once, on one of the scheduler's threads and under its lock, if the device is lost.
     std::function<void(const absl::Status&)> on_fatal;
+    std::string build;                      // See Fingerprint.
+    std::function<int64_t()> dropped_logs;  // For the metric, if the log can drop lines.
   };
 
   // Checks the models, reads the keys and warms the decoders up. They must share one backend and
@@ -51,12 +51,22 @@ class Service {
   // counted in the metrics.
   absl::StatusOr<std::span<const ServedModel>> ListModels(std::string_view authorization);
 
+  // As Scheduler::Drain, and also tells the calls that have no session yet.
+  void Drain();
+  bool draining() const;
+  // Has Drain call `listener`, on any thread and under a lock, until it is removed.
+  void AddDrainListener(const std::function<void()>* listener);
+  void RemoveDrainListener(const std::function<void()>* listener);
+
  private:
   Service(std::vector<ServedModel> models, Options options, Security security, StepCosts costs);
 
   const std::vector<ServedModel> models_;
   const Limits limits_;
   const Security security_;
+  mutable absl::Mutex mutex_;
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+  std::set<const std::function<void()>*> drain_listeners_ ABSL_GUARDED_BY(mutex_);
   Scheduler scheduler_;
   const std::unique_ptr<Metrics> metrics_;  // Last, since a scrape reads the scheduler.
 };

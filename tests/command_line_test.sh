@@ -47,7 +47,7 @@ serve
 
 expect 0 vaestream.v1.Decoder grpcurl -plaintext "$address" list
 expect 0 '"SERVING"' grpcurl -plaintext "$address" grpc.health.v1.Health/Check
-expect 0 'atents": 38' grpcurl -plaintext "$address" vaestream.v1.Decoder/ListModels
+expect 0 'atents": 44' grpcurl -plaintext "$address" vaestream.v1.Decoder/ListModels
 expect 0 wan2.1 "$vaestream" models --server "$address"
 expect 1 "cannot listen" "$vaestream" serve --model "$model" --listen "$address" --operators cpu
 

@@ -221,6 +221,20 @@ TEST_P(FamilyTest, FramesLagUntilAResetOrAHalfCloseFlushesThem) {
   EXPECT_TRUE(frames_ == expected);
 }
 
+TEST_P(FamilyTest, AClipThatIsKnownToBeOneLatentIsFlushedAlikeEvenFromParking) {
+  const Frames expected = Decode(clip_.First(1));
+  options_.limits.park_time = absl::Milliseconds(50);
+  Restart();
+  v1::Open open = clip_.Open();
+  open.set_clip_latents(1);
+  EXPECT_TRUE(Decode(clip_.First(1), open) == expected);
+  const auto session = Must(client::Session::Open(channel_, open, Collect()));
+  Send(session, 0, 1);
+  ASSERT_TRUE(Eventually([&] { return done_ == 1 && server_->stats().parked == 1; }));
+  ASSERT_THAT(session->Finish(), IsOk());
+  EXPECT_TRUE(frames_ == expected);
+}
+
 TEST_P(FamilyTest, ATailGivesTheSameBytesFromAnyLatent) {
   const Frames whole = Decode(clip_);
   for (int wanted = 1; wanted <= clip_.latents; ++wanted) {

@@ -26,7 +26,9 @@ class FaultTest : public ServerTest {
 
   void SetUp() override {
     ServerTest::SetUp();
-    if (!IsSkipped()) ServeSeededModel();
+    if (IsSkipped()) return;
+    ServeSeededModel();
+    WeightsBytes(*decoder_, {clip_.extent, {12, 12}});  // The idle server is not using the decoder.
   }
 
   v1::DecodeRequest OpenRequest() const {

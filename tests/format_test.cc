@@ -114,8 +114,8 @@ TEST_P(FormatTest, Yuv420pOfTheColourBarsHasThePublishedLevels) {
 
 TEST_P(FormatTest, TheFootprintCountsWhatYuv420pAllocates) {
   ServeSeededModel();
-  const size_t baseline = device().allocated_bytes();
   const Clip clip = Clip::Seeded(1, 1, {4, 6});
+  const size_t baseline = WeightsBytes(*decoder_, {clip.extent});
   Frames frames;
   const auto session = OpenSession(clip.Open(v1::PIXEL_FORMAT_YUV420P), frames);
   EXPECT_EQ(session->opened().frame_bytes(), 32 * 48 * 3 / 2);

@@ -114,7 +114,11 @@ TEST_P(StreamTest, ResetStartsANewClipAndATailContinuesOne) {
   tail.set_first_wanted_latent(history + 4);
   Frames frames;
   const auto session = OpenSession(tail, frames);
-  EXPECT_EQ(session->opened().model().history_latents(), history);
+  EXPECT_EQ(session->opened().model().history_latents(), 44);
+  EXPECT_FALSE(session->opened().short_history());
+  v1::Open shallow = tail;
+  shallow.set_first_latent(history + 4 - 38);
+  EXPECT_EQ(OpenSession(shallow, frames)->opened().short_history(), history > 38);
   EXPECT_THAT(session->Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_CTHW, clip.Bytes(4, history + 2)),
               IsOk());
   EXPECT_THAT(session->Reset(), IsOk());
@@ -180,7 +184,7 @@ class ParkingTest : public ServerTest {
 TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
   options_.limits.park_time = absl::Milliseconds(200);
   ServeSeededModel();
-  const size_t baseline = device().allocated_bytes();
+  const size_t baseline = WeightsBytes(*decoder_, {size()});
   const int history = decoder_->schedule().history();
   const Clip clip = Clip::Seeded(7, history + 8, size());
   const Frames expected = Decode(clip, clip.Open(v1::PIXEL_FORMAT_RGB8));

@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "kernels/sets/conv_fusion.h"
 
 namespace vaestream {
 namespace {
@@ -71,6 +72,14 @@ void ChooseForms(const Clock& clock, std::vector<Layer>& layers) {
 }
 
 }  // namespace
+
+int LongestTile(const Clock& clock, const Layer& reader) {
+  const Node& value = clock.graph()[reader.first_input()];
+  const std::optional<ConvFusion> fusion = ConvFusion::Parse(reader.fused);
+  if (!fusion || !Computes(value.op) || value.readers.size() > 1) return 0;
+  const Form form = WinogradForm(*fusion, value.shape.rate, /*least_width=*/1);
+  return TimeSuits(clock, reader, form) ? TileFrames(form) : 0;
+}
 
 absl::StatusOr<std::vector<Layer>> Lower(const Clock& clock, Sets sets,
                                          const LoweringOptions& options) {

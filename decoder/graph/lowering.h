@@ -25,6 +25,10 @@ absl::StatusOr<std::vector<Layer>> Lower(const Clock& clock,
                                          std::span<const std::unique_ptr<OperatorSet>> sets,
                                          const LoweringOptions& options = {});
 
+// The longest Winograd tile, in frames, in which any set might read the first input of `reader`,
+// whatever the precision and the widths; or 0.
+int LongestTile(const Clock& clock, const Layer& reader);
+
 }  // namespace vaestream
 
 #endif  // VAESTREAM_DECODER_GRAPH_LOWERING_H_

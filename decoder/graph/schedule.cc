@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "decoder/graph/lowering.h"
+
 namespace vaestream {
 namespace {
 
@@ -204,6 +206,7 @@ Schedule::Schedule(Clock clock, std::vector<Layer> layers, DType dtype)
       launch_frames_(layers_.size()) {
   for (int index = 0; index < std::ssize(layers_); ++index) {
     const Layer& layer = layers_[index];
+    tiles_.push_back(TileFrames(layer.fused.parts[0].form));
     for (const int part : layer.fused.inputs()) {
       const Reader reader = {index, static_cast<int>(operands_[index].size())};
       for (const auto& segment : operands_[index].emplace_back(graph(), layer, part).segments()) {
@@ -275,7 +278,9 @@ void Schedule::MeasureSteps() {
   }
 }
 
-Rebuild Schedule::RebuildFor(int64_t first_frame) const {
+Rebuild Schedule::RebuildFor(int64_t first_frame) const { return RebuildFor(first_frame, tiles_); }
+
+Rebuild Schedule::RebuildFor(int64_t first_frame, const std::vector<int>& tiles) const {
   constexpr int64_t kNever = INT64_MAX;
   const int64_t latent = clock_.LatentOf(first_frame);
   // The first frame that is needed of each value. A step's finished frames are all checked for
@@ -291,7 +296,7 @@ Rebuild Schedule::RebuildFor(int64_t first_frame) const {
     if (frame == kNever) continue;
     rebuild.first_steps[index] = clock_.StepOf(layer.last_output(), frame);
     // Through rounding, each frame of a Winograd tile depends on all of the tile's input.
-    frame = TileStart(frame / layer.fused.time_factor(), TileFrames(layer.fused.parts[0].form));
+    frame = TileStart(frame / layer.fused.time_factor(), tiles[index]);
     for (const Operand& operand : operands_[index]) {
       const int64_t oldest = operand.OldestFrame(frame, latent + 1);
       for (const auto& [value, frames, shift] : operand.segments()) {
@@ -304,14 +309,28 @@ Rebuild Schedule::RebuildFor(int64_t first_frame) const {
   return rebuild;
 }
 
+int Schedule::HistoryWith(const std::vector<int>& tiles) const {
+  int64_t history = 0;
+  // The start of a clip may reach further than the rest, so try each step until it is out of reach.
+  for (int64_t step = 0;; ++step) {
+    history = std::max(history, step - RebuildFor(clock_.FirstFrameOf(step), tiles).first_latent);
+    if (RebuildFor(clock_.FramesOf({step}).begin, tiles).first_latent > clock_.steady_step()) {
+      return static_cast<int>(history);
+    }
+  }
+}
+
 void Schedule::MeasureReach() {
+  std::vector<int> longest_tiles;
+  for (const Layer& layer : layers_) longest_tiles.push_back(LongestTile(clock_, layer));
+  history_ = HistoryWith(tiles_);
+  least_history_ = HistoryWith(std::vector(layers_.size(), 0));
+  most_history_ = std::max(history_, HistoryWith(longest_tiles));
+
   int64_t depth = 0;
   int64_t step = 0;
   Rebuild rebuild;
-  // The start of a clip may reach further than the rest, so try each step until it is out of reach.
   for (; rebuild.first_latent <= clock_.steady_step(); ++step) {
-    const int64_t reach = step - RebuildFor(clock_.FirstFrameOf(step)).first_latent;
-    history_ = std::max(history_, static_cast<int>(reach));
     rebuild = RebuildFor(clock_.FramesOf({step}).begin);
     depth = std::max(depth, step - rebuild.first_latent);
   }

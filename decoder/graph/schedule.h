@@ -59,6 +59,10 @@ class Schedule {
   // How many earlier latents, and how many later ones, reach a latent's frames.
   int history() const { return history_; }
   int lookahead() const { return clock_.lookahead(); }
+  // The history in exact arithmetic, and with the forms whose rounding reaches furthest. These
+  // depend on the graph alone, so all replicas of a model agree on them.
+  int least_history() const { return least_history_; }
+  int most_history() const { return most_history_; }
   // Element d is the share of a whole step's arithmetic that a replayed step takes, if the first
   // one whose frames are wanted comes d after it. No step before the last element's is needed.
   const std::vector<double>& replay_work() const { return replay_work_; }
@@ -73,6 +77,9 @@ class Schedule {
   void MeasureStep(Position position, PageCounts& peak);
   void MeasureSteps();
   void MeasureReach();
+  // As if each layer read its first input in Winograd tiles of that many frames, or 0 for none.
+  Rebuild RebuildFor(int64_t first_frame, const std::vector<int>& tiles) const;
+  int HistoryWith(const std::vector<int>& tiles) const;
 
   Clock clock_;
   std::vector<Layer> layers_;
@@ -81,11 +88,14 @@ class Schedule {
   std::vector<std::vector<NodeId>> outputs_;    // By layer, without finished pixels.
   std::vector<std::vector<Reader>> readers_;    // By value.
   std::vector<Form> forms_;                     // By value.
+  std::vector<int> tiles_;                      // By layer.
 
   PageNeeds cell_pages_;  // For a latent of one cell.
   std::vector<std::set<int>> launch_frames_;
   int most_frames_ = 0;
   int history_ = 0;
+  int least_history_ = 0;
+  int most_history_ = 0;
   std::vector<double> replay_work_;
 };
 

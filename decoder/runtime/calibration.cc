@@ -1,7 +1,6 @@
 #include "decoder/runtime/calibration.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <utility>
 #include <vector>
@@ -9,8 +8,8 @@
 #include "absl/status/status_macros.h"
 #include "decoder/runtime/decoder.h"
 #include "decoder/runtime/latents.h"
+#include "decoder/runtime/seeded_clip.h"
 #include "kernels/forms/quantize.h"
-#include "kernels/selfcheck/seeded.h"
 
 namespace vaestream {
 namespace {
@@ -19,20 +18,6 @@ constexpr Extent kLatent = {8, 12};
 constexpr int kLatents = 3;
 // Clipping costs more than rounding, and real clips have more pixels to find extremes in.
 constexpr float kHeadroom = 1.25F;
-
-// [T,C,H,W] of unit variance, that goes from noise on the left to flat and still on the right.
-std::vector<float> SeededClip(int channels) {
-  const int64_t cells = kLatent.pixels();
-  std::vector<float> values = SeededValues(1, cells * channels * kLatents, std::sqrt(3.0F));
-  const std::vector<float> flat = SeededValues(2, size_t{2} * channels, std::sqrt(3.0F));
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    const float share = static_cast<float>(i % kLatent.width) / (kLatent.width - 1);
-    const int64_t half = i % cells * 2 / cells;
-    values[i] =
-        std::sqrt(1 - share) * values[i] + std::sqrt(share) * flat[i / cells % channels * 2 + half];
-  }
-  return values;
-}
 
 absl::StatusOr<float> LargestRotated(const Backend& backend, const ValueShape& shape,
                                      const void* page) {
@@ -71,7 +56,7 @@ absl::Status CalibrateInt8(Model& model, std::span<const Layer> layers, std::vec
     return absl::OkStatus();
   };
 
-  const std::vector<float> clip = SeededClip(model.info.latent_channels);
+  const std::vector<float> clip = SeededClip(1, kLatents, model.info.latent_channels, kLatent);
   ASSIGN_OR_RETURN(auto latents, PackLatents(model.info, decoder->backend().dtype(),
                                              {.latents = kLatents,
                                               .extent = kLatent,

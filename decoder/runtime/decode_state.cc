@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "absl/log/check.h"
-
 namespace vaestream {
 
 DecodeState::DecodeState(std::shared_ptr<Arena> arena, const Schedule& schedule)
@@ -19,8 +17,9 @@ void DecodeState::Restart(int64_t step, int64_t first_wanted_frame) {
   position_ = {step};
   first_wanted_frame_ = first_wanted_frame;
   rebuild_ = schedule_.RebuildFor(first_wanted_frame);
-  CHECK_LE(step, rebuild_.first_latent) << "too late to rebuild frame " << first_wanted_frame;
+  lacks_history_ = step > rebuild_.first_latent;
   pages_.clear();
+  if (arena_->plan->one_latent != nullptr) return;
   for (const PageId id : schedule_.HeldBefore(position_)) Take(id);
 }
 
@@ -28,11 +27,14 @@ absl::Status DecodeState::SkipToSteadySteps(Device& device) {
   Restart();
   pages_.clear();
   position_ = {schedule_.clock().steady_step()};
+  for (const PageId id : schedule_.HeldBefore(position_)) Take(id);
+  return ZeroPages(device);
+}
+
+absl::Status DecodeState::ZeroPages(Device& device) {
   absl::Status status;
-  for (const PageId id : schedule_.HeldBefore(position_)) {
-    Take(id);
-    status.Update(
-        device.Fill(pages_.at(id).get(), 0, schedule_.PageBytes(id, arena_->plan->latent)));
+  for (const auto& [id, page] : pages_) {
+    status.Update(device.Fill(page.get(), 0, schedule_.PageBytes(id, arena_->plan->latent)));
   }
   return status;
 }
@@ -44,6 +46,9 @@ std::vector<Buffer> DecodeState::TakeFrames() {
 }
 
 Job DecodeState::Begin(const Launch& launch) {
+  for (const PageId id : launch.kept) {
+    if (!pages_.contains(id)) Take(id);  // Only a clip of one latent starts without them.
+  }
   Job job = {.kept = Find(launch.kept), .first_frame = launch.first_frame, .seed = seed_};
   for (const PageIds& ids : launch.inputs) job.inputs.push_back(Find(ids));
   for (const PageIds& ids : launch.outputs) {

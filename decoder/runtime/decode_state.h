@@ -25,7 +25,8 @@ class DecodeState {
   ~DecodeState();
 
   // Forgets the clip, and goes on from `step` of another. Only the layers that reach
-  // `first_wanted_frame` or a later one run, and `step` must be early enough for all of those.
+  // `first_wanted_frame` or a later one run. If `step` is too late for all of those, what they lack
+  // reads as zeros. Within Schedule::least_history, that changes nothing but the rounding.
   void Restart(int64_t step = 0, int64_t first_wanted_frame = 0);
 
   // For timing: goes on from the middle of a clip whose caches are zeros, so that the next step
@@ -51,6 +52,7 @@ class DecodeState {
   Job Begin(const Launch& launch);
   void End(const Launch& launch);
   void Take(PageId id);
+  absl::Status ZeroPages(Device& device);
   Pages Find(const PageIds& ids) const;
 
   const Schedule& schedule_;
@@ -63,6 +65,7 @@ class DecodeState {
   Position position_;  // Of the next step.
   int64_t first_wanted_frame_ = 0;
   Rebuild rebuild_;
+  bool lacks_history_ = false;  // The next step must first zero the pages.
   uint64_t seed_ = 0;
 };
 

@@ -50,13 +50,22 @@ absl::Status Decoder::Check(const SessionOptions& options) const {
         absl::StrFormat("first_wanted_latent is %u; it must be from first_latent, %u, to %d",
                         static_cast<uint64_t>(wanted), static_cast<uint64_t>(first), kLastLatent));
   }
-  const int64_t latest_start = std::max<int64_t>(0, wanted - schedule_.history());
+  const int64_t latest_start = std::max<int64_t>(0, wanted - schedule_.least_history());
   if (first > latest_start) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the frames of latent %d depend on the latents from %d on, but first_latent is %d", wanted,
         latest_start, first));
   }
+  if (options.one_latent && first > 0) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("first_latent is %d, but the clip has only one latent", first));
+  }
   return absl::OkStatus();
+}
+
+bool Decoder::RebuildsExactly(const SessionOptions& options) const {
+  const int64_t first_frame = clock().FirstFrameOf(options.first_wanted_latent);
+  return options.first_latent <= schedule_.RebuildFor(first_frame).first_latent;
 }
 
 int Decoder::MaxBatch(Extent latent) const {
@@ -72,9 +81,13 @@ StepBuffers::Sizes Decoder::BufferSizes(const SessionOptions& options) const {
           .format = options.format};
 }
 
+PageNeeds Decoder::PagesOf(const SessionOptions& options) const {
+  return options.one_latent ? one_latent_.pages(options.latent) : schedule_.pages(options.latent);
+}
+
 Footprint Decoder::FootprintOf(const SessionOptions& options) const {
-  const PageNeeds pages = schedule_.pages(options.latent);
-  const std::shared_ptr<const Plan> plan = FindPlan(options.latent);
+  const PageNeeds pages = PagesOf(options);
+  const std::shared_ptr<const Plan> plan = FindPlan(KeyOf(options));
   return {
       .own = TotalBytes(pages.cache) + DecodeState::kStepsInFlight * BufferSizes(options).total(),
       .working = TotalBytes(pages.working),
@@ -84,16 +97,17 @@ Footprint Decoder::FootprintOf(const SessionOptions& options) const {
                        : RoundUp(std::max<size_t>(plan->workspace_bytes, 1), kAddressAlignment)};
 }
 
-absl::StatusOr<std::unique_ptr<DecodeState>> Decoder::Open(const SessionOptions& options) {
+absl::StatusOr<std::unique_ptr<DecodeState>> Decoder::Open(const SessionOptions& options,
+                                                           Pause pause) {
   RETURN_IF_ERROR(Check(options));
   Device& device = backend_->device();
   const Extent frame = options.latent.Scaled(info().spatial_stride);
-  const PageNeeds pages = schedule_.pages(options.latent);
+  const PageNeeds pages = PagesOf(options);
   const StepBuffers::Sizes sizes = BufferSizes(options);
   const Footprint footprint = FootprintOf(options);
 
   // Refuses before anything is planned or allocated.
-  const auto shared = arenas_.find(options.latent);
+  const auto shared = arenas_.find(KeyOf(options));
   const size_t peers = shared == arenas_.end() ? 0 : shared->second.use_count();
   const bool adds_working_set = peers < footprint.max_batch;
   const size_t needed = footprint.own + (adds_working_set ? footprint.working : 0);
@@ -104,44 +118,46 @@ absl::StatusOr<std::unique_ptr<DecodeState>> Decoder::Open(const SessionOptions&
         Mebibytes(device.memory_limit()), device.name()));
   }
 
-  ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, ArenaFor(options.latent));
+  ASSIGN_OR_RETURN(std::shared_ptr<Arena> arena, ArenaFor(KeyOf(options), pause));
   std::unique_ptr<DecodeState> state(new DecodeState(arena, schedule_));
   if (adds_working_set) {
-    ASSIGN_OR_RETURN(auto working_set, arena->pool.Reserve(pages.working));
+    ASSIGN_OR_RETURN(auto working_set, arena->pool.Reserve(pages.working, pause));
     arena->working_sets.push_back(std::move(working_set));
   }
-  ASSIGN_OR_RETURN(state->reservation_, arena->pool.Reserve(pages.cache));
+  ASSIGN_OR_RETURN(state->reservation_, arena->pool.Reserve(pages.cache, pause));
   for (std::unique_ptr<StepBuffers>& buffers : state->buffers_) {
     ASSIGN_OR_RETURN(buffers, StepBuffers::Create(device, sizes));
+    pause();
   }
   state->set_seed(options.seed);
   state->Restart(options.first_latent, clock().FirstFrameOf(options.first_wanted_latent));
   return state;
 }
 
-std::shared_ptr<const Plan> Decoder::FindPlan(Extent latent) const {
+std::shared_ptr<const Plan> Decoder::FindPlan(PlanKey key) const {
   for (const auto& plan : recent_plans_) {
-    if (plan->latent == latent) return plan;
+    if (PlanKey(plan->latent, plan->one_latent != nullptr) == key) return plan;
   }
-  const auto found = arenas_.find(latent);
+  const auto found = arenas_.find(key);
   return found == arenas_.end() || found->second.expired() ? nullptr : found->second.lock()->plan;
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Decoder::PlanFor(Extent latent) {
-  if (auto plan = FindPlan(latent)) return plan;
-  ASSIGN_OR_RETURN(auto plan, executor_->MakePlan(latent));
+absl::StatusOr<std::shared_ptr<const Plan>> Decoder::PlanFor(PlanKey key, Pause pause) {
+  if (auto plan = FindPlan(key)) return plan;
+  ASSIGN_OR_RETURN(auto plan,
+                   executor_->MakePlan(key.first, key.second ? &one_latent_ : nullptr, pause));
   if (recent_plans_.size() == kPlansKept) recent_plans_.pop_front();
   return recent_plans_.emplace_back(std::move(plan));
 }
 
-absl::StatusOr<std::shared_ptr<Arena>> Decoder::ArenaFor(Extent latent) {
+absl::StatusOr<std::shared_ptr<Arena>> Decoder::ArenaFor(PlanKey key, Pause pause) {
   std::erase_if(arenas_, [](const auto& entry) { return entry.second.expired(); });
-  if (const auto found = arenas_.find(latent); found != arenas_.end()) return found->second.lock();
-  ASSIGN_OR_RETURN(auto plan, PlanFor(latent));
+  if (const auto found = arenas_.find(key); found != arenas_.end()) return found->second.lock();
+  ASSIGN_OR_RETURN(auto plan, PlanFor(key, pause));
   ASSIGN_OR_RETURN(Buffer workspace, backend_->device().Allocate(plan->workspace_bytes));
   auto arena =
       std::make_shared<Arena>(std::move(plan), std::move(workspace), PagePool(backend_->device()));
-  arenas_[latent] = arena;
+  arenas_[key] = arena;
   return arena;
 }
 

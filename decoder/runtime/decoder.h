@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,6 +28,9 @@ struct SessionOptions {
   int64_t first_latent = 0;
   int64_t first_wanted_latent = 0;
   uint64_t seed = 0;
+  // No clip has a second latent, so there are no caches. Such sessions share memory and steps only
+  // with one another.
+  bool one_latent = false;
 };
 
 // The device memory of one session, in bytes.
@@ -61,6 +65,9 @@ class Decoder {
   std::string_view precision() const;
   // INVALID_ARGUMENT if no session could have these options.
   absl::Status Check(const SessionOptions& options) const;
+  // Whether the session begins early enough for its frames to have the bytes of an unbroken clip.
+  bool RebuildsExactly(const SessionOptions& options) const;
+  StepBuffers::Sizes BufferSizes(const SessionOptions& options) const;
   // How many sessions of one size a step may take.
   int MaxBatch(Extent latent) const;
 
@@ -68,7 +75,8 @@ class Decoder {
   Footprint FootprintOf(const SessionOptions& options) const;
 
   // Reserves all the memory that the session will use, or is RESOURCE_EXHAUSTED with the numbers.
-  absl::StatusOr<std::unique_ptr<DecodeState>> Open(const SessionOptions& options);
+  absl::StatusOr<std::unique_ptr<DecodeState>> Open(
+      const SessionOptions& options, Pause pause = [] {});
 
   // Queues the next step of each session, without waiting or allocating device memory. The sessions
   // must be distinct, of one size, and at most MaxBatch; each gets the bytes that it would get
@@ -83,17 +91,24 @@ class Decoder {
   Decoder(ModelInfo info, Schedule schedule, std::shared_ptr<Backend> backend)
       : backend_(std::move(backend)), info_(std::move(info)), schedule_(std::move(schedule)) {}
 
-  StepBuffers::Sizes BufferSizes(const SessionOptions& options) const;
-  std::shared_ptr<const Plan> FindPlan(Extent latent) const;
-  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(Extent latent);
-  absl::StatusOr<std::shared_ptr<Arena>> ArenaFor(Extent latent);
+  // The latent size, and SessionOptions::one_latent.
+  using PlanKey = std::pair<Extent, bool>;
+
+  static PlanKey KeyOf(const SessionOptions& options) {
+    return {options.latent, options.one_latent};
+  }
+  PageNeeds PagesOf(const SessionOptions& options) const;
+  std::shared_ptr<const Plan> FindPlan(PlanKey key) const;
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(PlanKey key, Pause pause);
+  absl::StatusOr<std::shared_ptr<Arena>> ArenaFor(PlanKey key, Pause pause);
 
   const std::shared_ptr<Backend> backend_;
   const ModelInfo info_;
   const Schedule schedule_;
+  const OneLatentSchedule one_latent_{schedule_};
   std::unique_ptr<Executor> executor_;
   std::deque<std::shared_ptr<const Plan>> recent_plans_;
-  std::map<Extent, std::weak_ptr<Arena>> arenas_;
+  std::map<PlanKey, std::weak_ptr<Arena>> arenas_;
 };
 
 }  // namespace vaestream

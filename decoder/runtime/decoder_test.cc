@@ -2,11 +2,13 @@
 // diffusers; here one way of decoding must give the bytes of another.
 #include "decoder/runtime/decoder.h"
 
+#include <cmath>
 #include <functional>
 
 #include "decoder/families/wan/synthetic.h"
 #include "decoder/runtime/latents.h"
 #include "decoder/runtime/test_util.h"
+#include "formats/array.h"
 #include "kernels/selfcheck/seeded.h"
 
 namespace vaestream {
@@ -133,10 +135,70 @@ TEST_P(DecoderTest, ATailRebuildsTheSameBytes) {
       EXPECT_TRUE(std::equal(rebuilt.end() - 3, rebuilt.end(), expected.begin() + wanted))
           << wanted;
     }
-    EXPECT_THAT(
-        decoder_->Open({.latent = size_, .first_latent = 3, .first_wanted_latent = history + 2}),
-        Invalid("from 2 on"));
+    // In exact arithmetic, either variant needs 38 latents.
+    EXPECT_THAT(decoder_->Open({.latent = size_, .first_latent = 3, .first_wanted_latent = 40}),
+                Invalid("from 2 on"));
   });
+}
+
+TEST_P(DecoderTest, ATailThatIsDeepEnoughInExactArithmeticChangesOnlyTheRounding) {
+  constexpr int kWanted = 48, kFirst = kWanted - 38;
+  const std::vector<PackedLatent> clip = Clip(2, kWanted + 1);
+  const auto session = Open();
+  const std::string expected = Decode(*session, clip).back();
+  EXPECT_EQ(decoder_->RebuildsExactly({size_, {}, kFirst, kWanted}),
+            decoder_->schedule().history() == 38);
+  for (int i = 0; i < 3; ++i) Step(*session, PackedLatent(clip[0].size(), '\xff')).IgnoreError();
+  session->Restart(kFirst, decoder_->clock().FirstFrameOf(kWanted));
+  const std::string actual = Decode(*session, std::span(clip).subspan(kFirst)).back();
+  const auto floats = [](const std::string& bytes) {
+    return Array{.dtype = DType::kFp32, .data = bytes}.Floats();
+  };
+  // Winograd is used only in fp32 and fp16. In fp16, this is the root of the error at 60 dB.
+  const float bound = GetParam().dtype() == DType::kFp32 ? 1e-5F : 2e-3F;
+  const std::vector<float> ours = floats(actual), right = floats(expected);
+  ASSERT_EQ(ours.size(), right.size());
+  double squares = 0;
+  for (size_t i = 0; i < ours.size(); ++i) squares += std::pow(ours[i] - right[i], 2);
+  EXPECT_LE(std::sqrt(squares / static_cast<double>(ours.size())), bound);
+  EXPECT_TRUE(decoder_->schedule().history() > 38 || actual == expected);
+}
+
+TEST_P(DecoderTest, AClipOfOneLatentHoldsNoCachesAndHasTheSameBytes) {
+  ForBothVariants([&] {
+    const std::vector<PackedLatent> clip = Clip(5, 1);
+    const SessionOptions options = {
+        .latent = size_, .format = PixelFormat::kFloat32, .one_latent = true};
+    const size_t baseline = WeightsBytes(*decoder_, {size_});
+    const auto still = Must(decoder_->Open(options));
+    const Footprint footprint = decoder_->FootprintOf(options);
+    EXPECT_EQ(footprint.own, DecodeState::kStepsInFlight * decoder_->BufferSizes(options).total());
+    EXPECT_EQ(device().allocated_bytes() - baseline,
+              footprint.own + footprint.working + footprint.workspace);
+    const Frames expected = Decode(*Open(), clip);
+    for (int i = 0; i < 2; ++i) {
+      EXPECT_TRUE(Decode(*still, clip) == expected);
+      still->Restart();
+      Step(*still, PackedLatent(clip[0].size(), '\xff')).IgnoreError();
+      still->Restart();
+    }
+  });
+}
+
+TEST_P(DecoderTest, StepsMayRunWhileAnotherSessionOpens) {
+  const std::vector<PackedLatent> clip = Clip(6, 12);
+  const Frames expected = Decode(*Open(), clip);
+  for (const Extent size : {size_, Extent{3, 2}}) {
+    const auto live = Open();
+    Frames frames;
+    int pauses = 0;
+    const auto step = [&] {
+      if (++pauses % 5 != 0 || frames.size() == clip.size()) return;
+      frames.emplace_back(Must(Step(*live, clip[frames.size()])).pixels);
+    };
+    EXPECT_THAT(decoder_->Open({.latent = size}, step), IsOk());
+    EXPECT_TRUE(frames == expected);
+  }
 }
 
 TEST_P(DecoderTest, LatentsReplayedTogetherRebuildTheSameBytes) {
@@ -167,7 +229,7 @@ TEST_P(DecoderTest, ALongClipAllocatesNothing) {
 }
 
 TEST_P(DecoderTest, AnOpenThatDoesNotFitLeavesNothingBehind) {
-  const size_t baseline = device().allocated_bytes();
+  const size_t baseline = WeightsBytes(*decoder_, {size_});
   size_t needed = 0;
   {
     const auto session = Open();
@@ -187,6 +249,32 @@ TEST_P(DecoderTest, AnOpenThatDoesNotFitLeavesNothingBehind) {
   EXPECT_EQ(Decode(*Open(), Clip(4, 2)).size(), 2);
 }
 
+using GpuMemoryTest = DecoderTest;
+
+// Other programs may be using the card, so this compares what the driver counts only loosely.
+TEST_P(GpuMemoryTest, FreedMemoryGoesBackToTheDriverWhenAsked) {
+  size_ = {60, 104};
+  const Frames expected = Decode(*Open(), Clip(7, 2));
+  const size_t session = decoder_->FootprintOf({size_}).own;
+  const size_t kept = device().ResidentBytes();
+  device().ReleaseFreed();
+  EXPECT_LT(device().ResidentBytes() + session, kept);
+  EXPECT_TRUE(Decode(*Open(), Clip(7, 2)) == expected);
+}
+
+TEST_P(GpuMemoryTest, AGpuWithoutMemoryPoolsGivesTheSameBytes) {
+  const Frames expected = Decode(*Open(), Clip(8, 3));
+  const std::shared_ptr<Device> unpooled = Must(OpenDevice(/*gpu=*/true, /*pooled=*/false));
+  const Resolution resolution = Must(ResolveHere(GetParam().request()));
+  OperatorSets sets;
+  for (const auto& [entry, precision] : resolution.sets) {
+    sets.push_back(Must(entry->open(unpooled, precision)));
+  }
+  decoder_ = MakeDecoder(Must(BuildModel(wan::SyntheticWan21(wan::kWan21Width))), std::move(sets));
+  EXPECT_TRUE(Decode(*Open(), Clip(8, 3)) == expected);
+}
+
+VAESTREAM_ON_GPU_TARGETS(GpuMemoryTest);
 VAESTREAM_ON_ALL_TARGETS(DecoderTest);
 VAESTREAM_ON_INT8_TARGETS(DecoderTest);
 VAESTREAM_ON_CPU_WINOGRAD(DecoderTest);

@@ -48,15 +48,19 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Schedule& sched
   return executor;
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Executor::MakePlan(Extent latent) const {
-  auto plan = std::make_shared<Plan>(Plan{.latent = latent});
+absl::StatusOr<std::shared_ptr<const Plan>> Executor::MakePlan(Extent latent,
+                                                               const OneLatentSchedule* one_latent,
+                                                               Pause pause) const {
+  auto plan = std::make_shared<Plan>(Plan{.latent = latent, .one_latent = one_latent});
   plan->kernels.resize(operators_.size());
   for (int index = 0; index < std::ssize(operators_); ++index) {
     const Extent extent = schedule_.layers()[index].StepShape(schedule_.graph(), latent).extent;
-    for (const int frames : schedule_.launch_frames(index)) {
+    for (const int frames : one_latent != nullptr ? one_latent->launch_frames(index)
+                                                  : schedule_.launch_frames(index)) {
       std::unique_ptr<BoundOperator>& kernel = plan->kernels[index][frames];
       ASSIGN_OR_RETURN(kernel, operators_[index]->Bind({frames, extent}));
       plan->workspace_bytes = std::max(plan->workspace_bytes, kernel->workspace_bytes());
+      pause();
     }
   }
   return plan;
@@ -68,7 +72,12 @@ absl::Status Executor::Run(std::span<const Member> members, const Probes& probes
   for (const Member& member : members) {
     Position& position = member.state->position_;
     if (member.latent == nullptr && !position.length) position.length = position.step;
-    Lane& lane = lanes.emplace_back(Lane{&member, schedule_.For(position)});
+    if (std::exchange(member.state->lacks_history_, false)) {
+      status.Update(member.state->ZeroPages(schedule_.layers().front().set->device()));
+    }
+    const OneLatentSchedule* one_latent = member.state->arena_->plan->one_latent;
+    Lane& lane = lanes.emplace_back(Lane{
+        &member, one_latent != nullptr ? one_latent->For(position.step) : schedule_.For(position)});
     if (!position.flushing()) status.Update(CopyLatent(member, lane.program[lane.next++]));
   }
   std::vector<Lane*> alike;

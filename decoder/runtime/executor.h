@@ -34,7 +34,10 @@ class Executor {
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const Schedule& schedule,
                                                           std::span<Weights> weights);
 
-  absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(Extent latent) const;
+  // `one_latent` is as in Plan, and must outlive it.
+  absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(Extent latent,
+                                                       const OneLatentSchedule* one_latent,
+                                                       Pause pause) const;
 
   // Queues the next step of sessions that share an arena, layer by layer, so that their like
   // launches go to the device together. Even after an error, each has moved on by a step.

@@ -32,7 +32,8 @@ absl::StatusOr<Lowered> LowerChecked(const Model& model, Backend& backend) {
 
 }  // namespace
 
-absl::StatusOr<Decoders> MakeDecoders(std::vector<Model> models, OperatorSets sets, bool forced) {
+absl::StatusOr<Decoders> MakeDecoders(std::vector<Model> models, OperatorSets sets, bool forced,
+                                      const OnDecoder& on_decoder) {
   std::vector<Lowered> lowered(models.size());
   const auto lower_all = [&](Backend& backend) -> absl::Status {
     for (size_t i = 0; i < models.size(); ++i) {
@@ -50,14 +51,21 @@ absl::StatusOr<Decoders> MakeDecoders(std::vector<Model> models, OperatorSets se
           << "calibrating int8: ";
     }
     ASSIGN_OR_RETURN(decoders.emplace_back(), Decoder::Create(model, std::move(layers), backend));
+    if (on_decoder) {
+      RETURN_IF_ERROR(on_decoder(*decoders.back(), model));
+    }
   }
   return decoders;
 }
 
 absl::StatusOr<Decoders> LoadDecoders(std::span<const std::string> sources,
-                                      const OperatorRequest& request) {
+                                      const OperatorRequest& request, const OnDecoder& on_decoder) {
   // A request that cannot be met is refused before anything is downloaded.
   ASSIGN_OR_RETURN(const Resolution resolution, ResolveHere(request));
+  LOG_IF(WARNING,
+         request.set.empty() && !request.precision && !resolution.sets.front().entry->on_gpu())
+      << "Decoding on the CPU, which is slow: " << resolution.reason
+      << ". Give --operators cpu if that is meant, or --precision fp16 to fail without a GPU";
   std::vector<Model> models;
   for (const std::string& source : sources) {
     ASSIGN_OR_RETURN(models.emplace_back(), LoadModel(source));
@@ -65,7 +73,8 @@ absl::StatusOr<Decoders> LoadDecoders(std::span<const std::string> sources,
   LOG(INFO) << "Trying the " << resolution.sets.front().entry->name
             << " operators: " << resolution.reason;
   ASSIGN_OR_RETURN(OperatorSets sets, OpenSets(resolution));
-  return MakeDecoders(std::move(models), std::move(sets), /*forced=*/!request.set.empty());
+  return MakeDecoders(std::move(models), std::move(sets), /*forced=*/!request.set.empty(),
+                      on_decoder);
 }
 
 absl::StatusOr<std::unique_ptr<Decoder>> LoadDecoder(const std::string& source,

@@ -18,7 +18,8 @@ PagePool::Reservation::~Reservation() {
   }
 }
 
-absl::StatusOr<std::unique_ptr<PagePool::Reservation>> PagePool::Reserve(const PageCounts& counts) {
+absl::StatusOr<std::unique_ptr<PagePool::Reservation>> PagePool::Reserve(const PageCounts& counts,
+                                                                         Pause pause) {
   std::unique_ptr<Reservation> reservation(new Reservation(*this));
   for (const auto& [bytes, count] : counts) {
     SizeClass& pages = classes_[bytes];
@@ -28,6 +29,7 @@ absl::StatusOr<std::unique_ptr<PagePool::Reservation>> PagePool::Reserve(const P
       pages.free.push_back(buffer.get());
       pages.owned.emplace(pages.free.back(), std::move(buffer));
       ++reservation->counts_[bytes];
+      pause();
     }
   }
   return reservation;

@@ -6,11 +6,16 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "decoder/graph/schedule.h"
 #include "kernels/device/device.h"
 
 namespace vaestream {
+
+// Called between the pieces of a long job, such as planning or allocating. It may run the steps of
+// sessions that are open, so that they do not wait for the whole job.
+using Pause = absl::FunctionRef<void()>;
 
 // Pages of device memory that each hold one frame. Memory enters and leaves the pool only with a
 // Reservation, so taking a page never allocates and cannot fail. A page that is given back may be
@@ -49,7 +54,8 @@ class PagePool {
   explicit PagePool(Device& device) : device_(device) {}
 
   // Allocates all of `counts`, or nothing.
-  absl::StatusOr<std::unique_ptr<Reservation>> Reserve(const PageCounts& counts);
+  absl::StatusOr<std::unique_ptr<Reservation>> Reserve(
+      const PageCounts& counts, Pause pause = [] {});
 
   // Its content is undefined.
   Page Take(size_t bytes);

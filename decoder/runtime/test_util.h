@@ -23,6 +23,13 @@ inline std::unique_ptr<Decoder> MakeDecoder(Checkpoint checkpoint,
   return MakeDecoder(Must(BuildModel(std::move(checkpoint))), target.Open());
 }
 
+// What the device holds with no session open, once these latent sizes have been planned. The CPU
+// may keep another copy of a filter for a new size.
+inline size_t WeightsBytes(Decoder& decoder, const std::vector<Extent>& sizes) {
+  for (const Extent size : sizes) Must(decoder.Open({.latent = size}));
+  return decoder.backend().device().allocated_bytes();
+}
+
 }  // namespace vaestream
 
 #endif  // VAESTREAM_DECODER_RUNTIME_TEST_UTIL_H_

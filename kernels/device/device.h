@@ -71,6 +71,10 @@ class Device {
   // Waits for every queue.
   virtual absl::Status Synchronize() = 0;
 
+  // Gives the driver back whatever freed memory the device keeps for reuse. May wait for its
+  // queues.
+  virtual void ReleaseFreed() {}
+
   // Memory in use as the driver or the operating system counts it, overheads included.
   virtual size_t ResidentBytes() const = 0;
 

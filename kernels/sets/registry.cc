@@ -38,10 +38,10 @@ absl::StatusOr<GpuFacts> ProbeGpu() {
 #endif
 }
 
-absl::StatusOr<std::shared_ptr<Device>> OpenDevice(bool gpu) {
+absl::StatusOr<std::shared_ptr<Device>> OpenDevice(bool gpu, [[maybe_unused]] bool pooled) {
   if (!gpu) return OpenCpuDevice();
 #ifdef VAESTREAM_HAS_CUDA
-  return cuda::CudaDevice::Open();
+  return cuda::CudaDevice::Open(pooled);
 #else
   return ProbeGpu().status();
 #endif

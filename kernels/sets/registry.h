@@ -48,8 +48,8 @@ std::span<const SetEntry> RegisteredSets();
 // The first visible GPU, or why there is none that can be used.
 absl::StatusOr<GpuFacts> ProbeGpu();
 
-// That GPU, or the CPU.
-absl::StatusOr<std::shared_ptr<Device>> OpenDevice(bool gpu);
+// That GPU, or the CPU. Without `pooled`, a GPU acts as one that has no memory pools.
+absl::StatusOr<std::shared_ptr<Device>> OpenDevice(bool gpu, bool pooled = true);
 
 }  // namespace vaestream
 

@@ -25,6 +25,7 @@ class AlteredSet final : public OperatorSet {
     int copies = 1;
     std::function<void(const Fused&, std::span<Weights>)> spoil;
     std::function<absl::Status(const Job&, int copy)> after_run;
+    std::function<void()> before_bind = [] {};
   };
 
   AlteredSet(std::shared_ptr<OperatorSet> inner, Changes changes)
@@ -71,6 +72,7 @@ class AlteredSet final : public OperatorSet {
         : inner(std::move(inner)), changes(changes) {}
     absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
                                                              std::optional<int> kernel) override {
+      changes.before_bind();
       const int copy = kernel.value_or(0) % changes.copies;
       if (kernel) *kernel /= changes.copies;
       ASSIGN_OR_RETURN(auto bound, inner->Bind(shape, kernel));

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -15,14 +16,19 @@
 namespace vaestream {
 namespace {
 
-enum StreamEvent : uint8_t {
+// How long a call whose session is over may wait for its client to take the last response.
+constexpr absl::Duration kLastWriteTime = absl::Minutes(1);
+
+enum StreamEvent : uint16_t {
   kReceived = 1,
   kHalfClosed = 2,
   kWritten = 4,
   kCancelled = 8,
   kConversationChanged = 16,
   kOpenTimedOut = 32,
-  kHalfCloseTimedOut = 64
+  kHalfCloseTimedOut = 64,
+  kBeat = 128,
+  kLastWriteTimedOut = 256
 };
 
 // Collects events, as a mask, from many threads, and lets one thread at a time handle them. No
@@ -52,18 +58,18 @@ class Mailbox {
 // members, so they need no lock, and none is held while gRPC or the conversation is called.
 class DecodeStream final : public RawStream, public std::enable_shared_from_this<DecodeStream> {
  public:
-  DecodeStream(Service& service, const grpc::CallbackServerContext& call,
-               std::string_view authorization)
-      : open_timer_(engine_),
+  DecodeStream(Service& service, grpc::CallbackServerContext& call, Caller caller)
+      : call_(call),
         half_close_wait_(call, engine_),
         // Frames are encoded, copied and sent on gRPC's threads, never on the scheduler's.
-        conversation_(service, call.peer(), authorization,
+        conversation_(service, std::move(caller),
                       [this] { engine_->Run(Poster(kConversationChanged)); }) {}
 
   void Start(absl::Duration open_timeout) {
     self_ = shared_from_this();
     mailbox_.Post(kConversationChanged);  // Nothing else can post yet, so this is the handler.
-    open_timer_.Start(open_timeout, Poster(kOpenTimedOut));
+    conversation_.WatchForDrain();
+    timer_.Start(open_timeout, Poster(kOpenTimedOut));
     HandleEvents();
   }
 
@@ -90,7 +96,9 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
       if (finished_) continue;
       Report(events);
       WriteOrFinish();
+      if (finished_) continue;
       ReadIfWanted();
+      StartTimers();
     }
   }
 
@@ -99,19 +107,37 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
     if (any(kWritten)) writing_ = false;
     if (any(kReceived | kHalfClosed)) reading_ = false;
     if (any(kHalfClosed | kCancelled | kHalfCloseTimedOut)) half_close_wait_.Release();
+    if (any(kLastWriteTimedOut)) call_.TryCancel();
     if (conversation_.end()) return;
+    if (any(kBeat)) {
+      beating_ = false;
+      conversation_.Beat();
+    }
     if (any(kCancelled)) conversation_.Cancel();
     if (any(kReceived)) Receive();
     if (any(kHalfClosed)) conversation_.HalfClose();
     if (any(kOpenTimedOut)) conversation_.ExpireIfUnopened();
   }
 
-  void Receive() {
+  void Receive() try {
+    if (conversation_.stopped()) return incoming_.Clear();
     v1::DecodeRequest request;
     if (grpc::SerializationTraits<v1::DecodeRequest>::Deserialize(&incoming_, &request).ok()) {
       conversation_.Receive(request);
     } else {
       conversation_.ReceiveMalformed();
+    }
+  } catch (const std::bad_alloc&) {
+    incoming_.Clear();
+    conversation_.ReceiveTooLarge();
+  }
+
+  void StartTimers() {
+    if (conversation_.stopped()) {
+      // A client that has stopped reading would otherwise hold gRPC's buffers for good.
+      if (!std::exchange(closing_, true)) timer_.Start(kLastWriteTime, Poster(kLastWriteTimedOut));
+    } else if (conversation_.heartbeat() > absl::ZeroDuration() && !std::exchange(beating_, true)) {
+      timer_.Start(conversation_.heartbeat(), Poster(kBeat));
     }
   }
 
@@ -123,7 +149,7 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
       return Write(*ending);
     }
     if (half_close_wait_.waiting()) return;
-    open_timer_.Cancel();
+    timer_.Cancel();
     finished_ = true;
     Finish(ToGrpcStatus(*conversation_.end()));
   }
@@ -152,20 +178,22 @@ class DecodeStream final : public RawStream, public std::enable_shared_from_this
       grpc_event_engine::experimental::GetDefaultEventEngine();
   std::shared_ptr<DecodeStream> self_;  // gRPC's hold, until OnDone.
   Mailbox mailbox_;
-  Timer open_timer_;
+  grpc::CallbackServerContext& call_;  // Valid until the call is finished.
+  Timer timer_{engine_};  // For the Open, then for each heartbeat, and then for the last write.
   HalfCloseWait half_close_wait_;
   Conversation conversation_;
   grpc::ByteBuffer incoming_, outgoing_;
   bool reading_ = false;
   bool writing_ = false;
+  bool beating_ = false;  // The timer runs for a heartbeat.
+  bool closing_ = false;  // It runs for the last write.
   bool finished_ = false;
 };
 
 }  // namespace
 
-RawStream* StartDecodeStream(Service& service, const grpc::CallbackServerContext& call,
-                             std::string_view authorization) {
-  const auto stream = std::make_shared<DecodeStream>(service, call, authorization);
+RawStream* StartDecodeStream(Service& service, grpc::CallbackServerContext& call, Caller caller) {
+  const auto stream = std::make_shared<DecodeStream>(service, call, std::move(caller));
   stream->Start(service.limits().idle_time);
   return stream.get();
 }

@@ -7,23 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "grpcpp/health_check_service_interface.h"
-#include "grpcpp/security/server_credentials.h"
+#include "server/grpc/tls_credentials.h"
 #include "vaestream/v1/decoder.grpc.pb.h"
 
 namespace vaestream {
-namespace {
-
-std::shared_ptr<grpc::ServerCredentials> Credentials(const Security& security) {
-  if (security.key().empty()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions tls(
-      security.client_ca().empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                   : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = security.client_ca();
-  tls.pem_key_cert_pairs.push_back({security.key(), security.certificate()});
-  return grpc::SslServerCredentials(tls);
-}
-
-}  // namespace
 
 absl::StatusOr<std::string> HostOf(const std::string& listen) {
   const size_t colon = listen.rfind(':');
@@ -41,7 +28,8 @@ absl::Status Port::Open(grpc::ServerBuilder& builder, const std::string& listen,
   const bool is_socket = listen.starts_with("unix:");
   ASSIGN_OR_RETURN(const std::string host, is_socket ? listen : HostOf(listen));
   int port = 0;
-  builder.AddListeningPort(listen, Credentials(security), &port);
+  credentials_ = CredentialsOf(security);
+  builder.AddListeningPort(listen, credentials_, &port);
   // With SO_REUSEPORT, a second server on the same port would start and take half of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   server_ = builder.BuildAndStart();
@@ -50,7 +38,7 @@ absl::Status Port::Open(grpc::ServerBuilder& builder, const std::string& listen,
         "cannot listen on ", listen,
         is_socket ? ": its folder is missing or not writable, or the path is over 107 bytes"
                   : ": the port is in use, or the host is not this machine",
-        security.key().empty() ? "" : ", or --tls-key is not the key of --tls-cert"));
+        security.contents()->key.empty() ? "" : ", or --tls-key is not the key of --tls-cert"));
   }
   server_->GetHealthCheckService()->SetServingStatus(v1::Decoder::service_full_name(), true);
   address_ = is_socket ? listen : absl::StrCat(host, port);

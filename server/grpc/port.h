@@ -32,6 +32,7 @@ class Port {
   void Shutdown(absl::Duration grace) const;
 
  private:
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
 };

@@ -1,7 +1,7 @@
 #include "server/grpc/server.h"
 
 #include <algorithm>
-#include <string_view>
+#include <iterator>
 #include <utility>
 
 #include "absl/base/call_once.h"
@@ -13,6 +13,7 @@
 #include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/impl/server_builder_option.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/server_builder.h"
 #include "server/grpc/decode_stream.h"
 #include "server/grpc/port.h"
@@ -33,10 +34,18 @@ class WithoutReflection final : public grpc::ServerBuilderOption {
   }
 };
 
-std::string_view AuthorizationOf(const grpc::CallbackServerContext& call) {
-  const auto found = call.client_metadata().find("authorization");
-  if (found == call.client_metadata().end()) return "";
-  return {found->second.data(), found->second.size()};
+// The last value, which is the one that the nearest proxy added; or empty.
+std::string MetadataOf(const grpc::CallbackServerContext& call, const std::string& key) {
+  const auto [first, end] = call.client_metadata().equal_range(key);
+  if (first == end) return "";
+  return {std::prev(end)->second.data(), std::prev(end)->second.size()};
+}
+
+Caller CallerOf(const grpc::CallbackServerContext& call, const std::string& client_header) {
+  Caller caller = {call.peer(), MetadataOf(call, "authorization"), MetadataOf(call, client_header)};
+  // A peer is like "ipv4:10.0.0.1:4000", and a client opens each connection from another port.
+  if (caller.client.empty()) caller.client = caller.peer.substr(0, caller.peer.rfind(':'));
+  return caller;
 }
 
 using CallbackService = v1::Decoder::WithRawCallbackMethod_Decode<
@@ -49,20 +58,22 @@ class GrpcServer final : public Server, private CallbackService {
   ~GrpcServer() override {
     probe_.FailHealth();
     main_.FailHealth();
-    if (service_ != nullptr) service_->scheduler().Drain();
+    if (service_ != nullptr) service_->Drain();
     main_.Shutdown(options_.drain_time);
     // Probes and scrapes are answered until the last session has ended.
     probe_.Shutdown(absl::ZeroDuration());
   }
 
   absl::Status Serve(std::vector<ServedModel> models) {
-    ASSIGN_OR_RETURN(service_,
-                     vaestream::Service::Create(
-                         std::move(models),
-                         {.security = options_.security,
-                          .limits = options_.limits,
-                          .warm_up = options_.warm_up,
-                          .on_fatal = [this](const absl::Status& status) { OnFatal(status); }}));
+    ASSIGN_OR_RETURN(
+        service_,
+        vaestream::Service::Create(
+            std::move(models), {.security = options_.security,
+                                .limits = options_.limits,
+                                .warm_up = options_.warm_up,
+                                .on_fatal = [this](const absl::Status& status) { OnFatal(status); },
+                                .build = options_.build,
+                                .dropped_logs = options_.dropped_logs}));
     if (!options_.metrics_listen.empty()) {
       ASSIGN_OR_RETURN(const std::string host, HostOf(options_.metrics_listen));
       ASSIGN_OR_RETURN(const int port, service_->metrics().Expose(options_.metrics_listen));
@@ -86,7 +97,17 @@ class GrpcServer final : public Server, private CallbackService {
     grpc::ServerBuilder builder;
     builder.RegisterService(static_cast<CallbackService*>(this));
     builder.SetMaxReceiveMessageSize(static_cast<int>(
-        std::min<size_t>(options_.limits.chunk_bytes + kRequestSlackBytes, INT32_MAX)));
+        std::min<size_t>(service_->limits().chunk_bytes + kRequestSlackBytes, INT32_MAX)));
+    // gRPC would otherwise widen every stream's window to many MiB, whether or not it is read.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                               static_cast<int>(kStreamWindowBytes));
+    // Sessions leave room for the messages that they may send. If clients send larger ones than
+    // they said, or open streams with no session, gRPC resets streams at this limit. It is more
+    // than gRPC's part of the sessions' claims, since those hold a copy of each message too.
+    if (options_.limits.host_bytes != SIZE_MAX) {
+      builder.SetResourceQuota(grpc::ResourceQuota().Resize(options_.limits.host_bytes / 3 * 2));
+    }
     // A client that has vanished must not hold gigabytes, and one that pings must not be cut off.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -102,13 +123,13 @@ class GrpcServer final : public Server, private CallbackService {
   }
 
   RawStream* Decode(grpc::CallbackServerContext* call) override {
-    return StartDecodeStream(*service_, *call, AuthorizationOf(*call));
+    return StartDecodeStream(*service_, *call, CallerOf(*call, options_.client_header));
   }
 
   grpc::ServerUnaryReactor* ListModels(grpc::CallbackServerContext* call,
                                        const v1::ListModelsRequest* /*request*/,
                                        v1::ListModelsResponse* response) override {
-    const auto models = service_->ListModels(AuthorizationOf(*call));
+    const auto models = service_->ListModels(MetadataOf(*call, "authorization"));
     if (models.ok()) {
       for (const ServedModel& model : *models) *response->add_models() = Describe(model);
     }

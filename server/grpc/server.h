@@ -33,6 +33,11 @@ struct ServerOptions {
   // Called once, from another thread, if the device is lost. Health has failed by then. It must
   // not block, and the server should be destroyed soon after.
   std::function<void(const absl::Status&)> on_fatal;
+  // The metadata in which a balancer names the client, for Limits::client_sessions. A call without
+  // it counts against its peer's IP address.
+  std::string client_header;
+  std::string build;                      // See Fingerprint.
+  std::function<int64_t()> dropped_logs;  // For the metric, if the log can drop lines.
 };
 
 // Serves from Start until it is destroyed, which drains it.

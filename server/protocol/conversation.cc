@@ -1,5 +1,6 @@
 #include "server/protocol/conversation.h"
 
+#include <new>
 #include <utility>
 
 #include "absl/log/log.h"
@@ -11,24 +12,38 @@
 
 namespace vaestream {
 
-Conversation::Conversation(Service& service, std::string peer, std::string_view authorization,
-                           std::function<void()> on_change)
+Conversation::Conversation(Service& service, Caller caller, std::function<void()> on_change)
     : service_(service),
-      peer_(std::move(peer)),
+      caller_(std::move(caller)),
       name_(absl::StrFormat("%016x", absl::Uniform<uint64_t>(absl::BitGen()))),
       on_change_(std::move(on_change)) {
-  const absl::Status verdict = service.security().Authorize(authorization);
+  const absl::Status verdict = service.security().Authorize(caller_.authorization);
   authorized_ = verdict.ok();
   if (!authorized_) Stop(verdict);
+}
+
+Conversation::~Conversation() {
+  if (!outcome_) service_.RemoveDrainListener(&on_change_);
+}
+
+void Conversation::WatchForDrain() {
+  if (!outcome_) service_.AddDrainListener(&on_change_);
 }
 
 bool Conversation::wants_input() const {
   return session_ == nullptr ? !outcome_ : session_->Look().wants_input;
 }
 
-void Conversation::Receive(const v1::DecodeRequest& request) {
+void Conversation::Receive(const v1::DecodeRequest& request) try {
   if (outcome_) return;
   if (const absl::Status status = Accept(request); !status.ok()) CloseInput(status);
+} catch (const std::bad_alloc&) {
+  ReceiveTooLarge();
+}
+
+void Conversation::ReceiveTooLarge() {
+  CloseInput(absl::ResourceExhaustedError(
+      "the host has no memory left for this chunk; send fewer latents in each, or try later"));
 }
 
 void Conversation::ReceiveMalformed() {
@@ -72,6 +87,7 @@ absl::Status Conversation::Accept(const v1::DecodeRequest& request) {
 absl::Status Conversation::Open(const v1::Open& open) {
   ASSIGN_OR_RETURN(open_, ReadOpen(service_.models(), open));
   open_.session.name = name_;
+  open_.session.client = caller_.client;
   next_latent_ = open_.session.options.first_latent;
   if (open_.format == v1::PIXEL_FORMAT_JPEG) {
     splitter_ = FrameSplitter(open_.frame, open_.jpeg_quality);
@@ -87,10 +103,21 @@ void Conversation::CloseInput(absl::Status status) {
 
 void Conversation::Stop(absl::Status status) {
   session_.reset();
-  if (!outcome_) outcome_ = std::move(status);
+  if (outcome_) return;
+  outcome_ = std::move(status);
+  service_.RemoveDrainListener(&on_change_);
+  // A message quotes a client's text only in escaped form, so it is safe to log.
+  LOG(INFO) << "Session " << name_
+            << (sent_opened_ ? absl::StrCat(" ended after ", sent_frames_, " frames")
+                             : absl::StrCat(" refused for ", absl::CHexEscape(caller_.peer)))
+            << ": " << outcome_->code() << " " << outcome_->message();
+  service_.metrics().Ended(sent_opened_, outcome_->code());
 }
 
 const v1::DecodeResponse* Conversation::Next() {
+  if (session_ == nullptr && !outcome_ && service_.draining()) {
+    Stop(absl::UnavailableError("the server is shutting down"));
+  }
   while (session_ != nullptr) {
     const Scheduler::View view = session_->Look();
     const absl::StatusOr<bool> responded = RespondTo(view);
@@ -104,11 +131,14 @@ const v1::DecodeResponse* Conversation::Next() {
       service_.metrics().Sent(open_.session.model, *view.output);
       session_->Pop();
       progress_ = Progress::kNothing;
+    } else if (std::exchange(owes_heartbeat_, false) && sent_opened_) {
+      response_.mutable_heartbeat();
+      return &response_;
     } else {
       return nullptr;
     }
   }
-  if (outcome_ && !end_) End();
+  end_ = outcome_;
   return nullptr;
 }
 
@@ -122,7 +152,7 @@ void Conversation::Poll() {
 absl::StatusOr<bool> Conversation::RespondTo(const Scheduler::View& view) {
   if (!view.opened) return false;
   if (!std::exchange(sent_opened_, true)) {
-    LOG(INFO) << "Session " << name_ << " opened for " << absl::CHexEscape(peer_) << ": "
+    LOG(INFO) << "Session " << name_ << " opened for " << absl::CHexEscape(caller_.peer) << ": "
               << model().name << " at " << open_.frame.width << "x" << open_.frame.height
               << " from latent " << open_.session.options.first_wanted_latent << ", reserving "
               << open_.session.frames_per_second << " frames a second";
@@ -152,16 +182,6 @@ absl::StatusOr<bool> Conversation::RespondWith(const Output& output) {
   if (output.reset) response_.mutable_reset_done();
   if (output.receipt) *response_.mutable_chunk_done() = WriteChunkDone(*output.receipt);
   return output.reset || output.receipt;
-}
-
-void Conversation::End() {
-  // A message quotes a client's text only in escaped form, so it is safe to log.
-  LOG(INFO) << "Session " << name_
-            << (sent_opened_ ? absl::StrCat(" ended after ", sent_frames_, " frames")
-                             : absl::StrCat(" refused for ", absl::CHexEscape(peer_)))
-            << ": " << outcome_->code() << " " << outcome_->message();
-  service_.metrics().Ended(sent_opened_, outcome_->code());
-  end_ = outcome_;
 }
 
 }  // namespace vaestream

@@ -28,13 +28,24 @@
 
 namespace vaestream {
 
+// Who makes a call.
+struct Caller {
+  std::string peer;           // Names it in logs.
+  std::string authorization;  // What it sent as such, or empty.
+  std::string client;         // Whom Limits::client_sessions counts its session against.
+};
+
 class Conversation {
  public:
-  // `peer` names the client in logs, and `authorization` is what it sent as such, or empty.
   // `on_change` runs on any thread and under the scheduler's lock, so it must only hand the news
   // on. The service must live until end() is set, or the conversation is destroyed.
-  Conversation(Service& service, std::string peer, std::string_view authorization,
-               std::function<void()> on_change);
+  Conversation(Service& service, Caller caller, std::function<void()> on_change);
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation();
+
+  // Has a drain end the conversation even if no Open has come. Call it once `on_change` may run.
+  void WatchForDrain();
 
   // If not, the conversation ends without wanting any input.
   bool authorized() const { return authorized_; }
@@ -45,12 +56,17 @@ class Conversation {
   void Receive(const v1::DecodeRequest& request);
   // The client sent bytes that are not a DecodeRequest.
   void ReceiveMalformed();
+  // The client sent a request that the host had no memory to parse.
+  void ReceiveTooLarge();
   // The client will send nothing more.
   void HalfClose();
   // The client has gone. Its session is dropped at once, with any responses that it is owed.
   void Cancel();
   // The service's idle time has passed since the call began. Ends it if no Open has come.
   void ExpireIfUnopened();
+  // How often to call Beat; zero until an Open has asked for heartbeats.
+  absl::Duration heartbeat() const { return open_.heartbeat; }
+  void Beat() { owes_heartbeat_ = true; }
 
   // The next response, or null if there is none for now. It is valid until the next call, and its
   // memory is reused. Call this only once the last response has been sent: that is how the
@@ -59,6 +75,8 @@ class Conversation {
   // Frees the session if it has ended, as by expiry. A client that has stopped reading may never
   // let the transport call Next again, and must not hold the device's memory meanwhile.
   void Poll();
+  // Whether the session is over, so that only the status is left to send.
+  bool stopped() const { return outcome_.has_value(); }
   // Set by Next when nothing more will be sent.
   const std::optional<absl::Status>& end() const { return end_; }
 
@@ -70,18 +88,17 @@ class Conversation {
   absl::Status Open(const v1::Open& open);
   // The conversation ends with `status` once the requests so far have been answered.
   void CloseInput(absl::Status status);
-  // Drops the session. The conversation ends with `status`, unless an earlier one was given.
+  // Drops the session. Unless an earlier one was given, `status` is the outcome, which is logged
+  // and counted at once, since the client may never take it.
   void Stop(absl::Status status);
   // These put a response in `response_`, or return false if all that there is to say is sent.
   absl::StatusOr<bool> RespondTo(const Scheduler::View& view);
   absl::StatusOr<bool> RespondWith(const Output& output);
-  // Logs and counts the outcome, and sets `end_`.
-  void End();
 
   const ServedModel& model() const { return service_.models()[open_.session.model]; }
 
   Service& service_;
-  const std::string peer_;
+  const Caller caller_;
   const std::string name_;  // The session's id in Opened and in logs.
   const std::function<void()> on_change_;
   bool authorized_ = false;
@@ -97,6 +114,7 @@ class Conversation {
   Progress progress_ = Progress::kNothing;
   bool sent_opened_ = false;
   bool sent_draining_ = false;
+  bool owes_heartbeat_ = false;
   int64_t sent_frames_ = 0;
 };
 

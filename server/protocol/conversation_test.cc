@@ -76,7 +76,8 @@ class ConversationTest : public testing::Test {
     call_.reset();
     service_.reset();
     service_ = Must(Service::Create({{"tested", decoder_.get()}}, std::move(options)));
-    call_.emplace(*service_, "a peer", authorization, [this] { changed_ = true; });
+    call_.emplace(*service_, Caller{"a peer", std::string(authorization)},
+                  [this] { changed_ = true; });
   }
 
   // Takes `most` responses, or all to the end. Like a transport, it asks again after a null only
@@ -105,7 +106,7 @@ class ConversationTest : public testing::Test {
   }
 
   const std::unique_ptr<Decoder> decoder_ = MakeDecoder(wan::SyntheticWan21(4));
-  const size_t weights_bytes_ = allocated_bytes();
+  const size_t weights_bytes_ = WeightsBytes(*decoder_, {{1, 1}});
   std::atomic<bool> changed_ = false;
   std::unique_ptr<Service> service_;
   std::optional<Conversation> call_;

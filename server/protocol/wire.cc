@@ -15,8 +15,7 @@
 namespace vaestream {
 namespace {
 
-// The limit on a message's bytes alone would let millions of tiny latents queue.
-constexpr uint32_t kMostLatentsInChunk = 4096;
+constexpr uint32_t kShortestHeartbeatMs = 50;
 
 constexpr double kLowestFrameRate = 0.01;
 
@@ -113,7 +112,9 @@ v1::Model Describe(const ServedModel& served) {
   model.set_latent_channels(info.latent_channels);
   model.set_spatial_stride(info.spatial_stride);
   model.set_temporal_stride(info.temporal_stride);
-  model.set_history_latents(decoder.schedule().history());
+  model.set_history_latents(decoder.schedule().most_history());
+  model.set_least_history_latents(decoder.schedule().least_history());
+  model.set_fingerprint(served.fingerprint);
   model.set_lookahead_latents(decoder.schedule().lookahead());
   model.mutable_latents_mean()->Assign(info.statistics.mean.begin(), info.statistics.mean.end());
   model.mutable_latents_std()->Assign(info.statistics.std.begin(), info.statistics.std.end());
@@ -152,6 +153,17 @@ absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const 
   ASSIGN_OR_RETURN(request.session.options.format, ReadFormat(open.format()));
   if (open.format() != v1::PIXEL_FORMAT_UNSPECIFIED) request.format = open.format();
   ASSIGN_OR_RETURN(request.jpeg_quality, ReadJpegQuality(open));
+  if (open.heartbeat_ms() > 0) {
+    request.heartbeat = absl::Milliseconds(std::max(open.heartbeat_ms(), kShortestHeartbeatMs));
+  }
+  SessionRequest& session = request.session;
+  if (open.clip_latents() > 0) {
+    session.clip_latents = static_cast<int64_t>(std::min<uint64_t>(open.clip_latents(), INT64_MAX));
+  }
+  session.options.one_latent = session.clip_latents == 1;
+  session.chunk_latents = static_cast<int>(
+      std::min<int64_t>({open.chunk_latents() > 0 ? open.chunk_latents() : kMostLatentsInChunk,
+                         kMostLatentsInChunk, session.clip_latents}));
   RETURN_IF_ERROR(model.decoder->Check(request.session.options));
   request.frame = request.session.options.latent.Scaled(model.decoder->info().spatial_stride);
   return request;
@@ -168,6 +180,8 @@ v1::Opened WriteOpened(const ServedModel& model, const OpenRequest& request) {
   opened.set_frame_bytes(request.format == v1::PIXEL_FORMAT_JPEG
                              ? LargestJpegBytes(frame)
                              : PixelBytes(frame, request.session.options.format));
+  opened.set_short_history(!model.decoder->RebuildsExactly(request.session.options));
+  opened.set_heartbeat_ms(absl::ToInt64Milliseconds(request.heartbeat));
   return opened;
 }
 
@@ -186,7 +200,7 @@ absl::StatusOr<std::vector<PackedLatent>> ReadChunk(const ServedModel& model,
   if (chunk.data().size() > most_bytes) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "the chunk has %d bytes, and the limit is %d; send fewer latents in each, or raise the "
-        "server's --max-chunk-mib",
+        "server's --max-chunk-mib, which counts up to a sixth of --host-memory-mib",
         chunk.data().size(), most_bytes));
   }
   if (chunk.first_latent() != next_latent) {
@@ -194,9 +208,16 @@ absl::StatusOr<std::vector<PackedLatent>> ReadChunk(const ServedModel& model,
         absl::StrFormat("chunk out of order: it begins at latent %d, but latent %d is next",
                         chunk.first_latent(), next_latent));
   }
-  if (chunk.latents() < 1 || chunk.latents() > kMostLatentsInChunk) {
+  const SessionRequest& session = request.session;
+  if (chunk.latents() > session.clip_latents - next_latent) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the chunk takes the clip to %d latents, but Open.clip_latents is %d",
+                        next_latent + chunk.latents(), session.clip_latents));
+  }
+  if (chunk.latents() < 1 || chunk.latents() > session.chunk_latents) {
     return absl::InvalidArgumentError(absl::StrFormat(
-        "a chunk must hold from 1 to %d latents, not %d", kMostLatentsInChunk, chunk.latents()));
+        "a chunk must hold from 1 to %d latents%s, not %d", session.chunk_latents,
+        session.chunk_latents < kMostLatentsInChunk ? ", as Open said" : "", chunk.latents()));
   }
   if (chunk.layout() != v1::LAYOUT_CTHW && chunk.layout() != v1::LAYOUT_TCHW) {
     return absl::InvalidArgumentError("the chunk's layout is unset or unknown; set CTHW or TCHW");

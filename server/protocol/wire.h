@@ -25,6 +25,7 @@ struct OpenRequest {
   bool normalized = false;
   v1::PixelFormat format = v1::PIXEL_FORMAT_RGB8;  // For JPEG, the session decodes to RGB8.
   int jpeg_quality = 0;
+  absl::Duration heartbeat;  // Zero for none.
 };
 
 absl::StatusOr<OpenRequest> ReadOpen(std::span<const ServedModel> models, const v1::Open& open);

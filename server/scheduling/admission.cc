@@ -48,7 +48,7 @@ class Tally {
 
 }  // namespace
 
-absl::Status AdmitSession(const Limits& limits, Extent frame, int open) {
+absl::Status AdmitSession(const Limits& limits, Extent frame, int open, int of_client) {
   if (limits.frame && frame.pixels() > limits.frame->pixels()) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "frames of %dx%d have more pixels than the limit of %dx%d; send smaller latents, or raise "
@@ -60,6 +60,12 @@ absl::Status AdmitSession(const Limits& limits, Extent frame, int open) {
         "%d sessions are open, and the limit is %d; use another replica, or raise the server's "
         "--max-sessions",
         open, limits.sessions));
+  }
+  if (limits.client_sessions > 0 && of_client >= limits.client_sessions) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "this client has %d sessions open, and the limit for each is %d; close one, or raise the "
+        "server's --max-client-sessions",
+        of_client, limits.client_sessions));
   }
   return absl::OkStatus();
 }
@@ -85,6 +91,12 @@ size_t BytesWith(const Tenant& newcomer, std::span<const Tenant> tenants) {
 
 absl::Status AdmitMemory(const Tenant& newcomer, Extent frame, std::span<const Tenant> tenants,
                          size_t capacity, absl::Time now) {
+  if (const size_t alone = BytesWith(newcomer, {}); alone > capacity) {
+    return absl::ResourceExhaustedError(absl::StrFormat(
+        "a session of %dx%d needs %.1f MiB, and this server has %.1f MiB for all sessions, so it "
+        "can never fit; send smaller latents, or serve with more memory (--memory-mib)",
+        frame.width, frame.height, Mebibytes(alone), Mebibytes(capacity)));
+  }
   Tally held;
   Tally pinned;
   for (const Tenant& tenant : tenants) {

@@ -19,16 +19,26 @@ struct Limits {
   std::optional<Extent> frame;
   size_t chunk_bytes = size_t{64} << 20;
   int sessions = 512;
+  int client_sessions = 0;  // For each client, if not 0.
+  // Host memory for the sessions' messages, latents and frames; see host_memory.h.
+  size_t host_bytes = SIZE_MAX;
   // The share of the device's time that frame rates may reserve. The rest absorbs the step of
   // another session that is running when a real-time one becomes due.
   double reservable = 0.9;
   // How long a session may be idle before it is parked, and before it is ended.
   absl::Duration park_time = absl::Seconds(30);
   absl::Duration idle_time = absl::Minutes(10);
+  // How long an idle session may keep memory that another needs, where parking would not free it:
+  // the device memory that goes with a frame rate, or host memory that was lent for a chunk.
+  absl::Duration hold_time = absl::Seconds(30);
+  // How long freed memory is kept for the next session, before it goes back to the system.
+  absl::Duration release_time = absl::InfiniteDuration();
+  // How long the device may make no progress, beyond what its steps might take, before it is lost.
+  absl::Duration stall_time = absl::Seconds(60);
 };
 
-// `open` is the number of sessions besides the new one.
-absl::Status AdmitSession(const Limits& limits, Extent frame, int open);
+// `open` is the number of sessions besides the new one, and `of_client` those of its client.
+absl::Status AdmitSession(const Limits& limits, Extent frame, int open, int of_client = 0);
 
 // A session that needs a step of `cost` in every `period`, when a share of the device's time is
 // `reserved` already.

@@ -1,6 +1,7 @@
 #include "server/scheduling/device_sessions.h"
 
 #include <algorithm>
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -34,10 +35,13 @@ Footprint DeviceSessions::FootprintOf(const SessionRequest& request) const {
   return DecoderOf(request).FootprintOf(request.options);
 }
 
-absl::Status DeviceSessions::Allocate(SessionId id, const SessionRequest& request) {
-  ASSIGN_OR_RETURN(auto state, decoders_[request.model]->Open(request.options));
+absl::Status DeviceSessions::Allocate(SessionId id, const SessionRequest& request,
+                                      Pause pause) try {
+  ASSIGN_OR_RETURN(auto state, decoders_[request.model]->Open(request.options, pause));
   resident_.emplace(id, std::move(state));
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("the host has no memory left to plan the session");
 }
 
 void DeviceSessions::Transfer(SessionId from, SessionId to) {
@@ -62,6 +66,8 @@ void DeviceSessions::Free(SessionId id) {
   resident_.erase(id);
   kept_frames_.erase(id);
 }
+
+void DeviceSessions::ReleaseFreed() { decoders_.front()->backend().device().ReleaseFreed(); }
 
 absl::Status DeviceSessions::Launch(int model, std::span<SessionTask> batch) {
   const SessionQueue::Task& first = batch.front().task;

@@ -49,7 +49,7 @@ class DeviceSessions {
   bool HoldsMemory(SessionId id) const { return IsResident(id) || kept_frames_.contains(id); }
 
   // Makes the session resident, or is RESOURCE_EXHAUSTED. Restart must follow.
-  absl::Status Allocate(SessionId id, const SessionRequest& request);
+  absl::Status Allocate(SessionId id, const SessionRequest& request, Pause pause);
   // The same with the memory of `from`, which has the same workload and pixel format and is no
   // longer resident afterwards.
   void Transfer(SessionId from, SessionId to);
@@ -59,6 +59,8 @@ class DeviceSessions {
   // StepResults point into stays valid until Restart or Free.
   void Evict(SessionId id, bool keep_frames);
   void Free(SessionId id);
+  // Gives the memory that those two have freed back to the driver.
+  void ReleaseFreed();
 
   // Queues one batch without waiting for it: a single reset or replay, or a step each of resident
   // sessions with one workload. After an error the device is lost.

@@ -76,9 +76,12 @@ std::optional<Dispatcher::Batch> Dispatcher::TakeBatch() {
     state_.turns.Charge(bid, bids, now);
     session.steps += IsAtStep(session);
     batch.tasks.push_back({bid.id, session.queue.Start(now)});
+    batch.cost += bid.step_cost;
     ++session.in_flight;
     session.Notify();
   }
+  ++state_.progress.batches_taken;
+  state_.progress.work_in_flight += batch.cost;
   return batch;
 }
 
@@ -95,6 +98,8 @@ bool Dispatcher::CompleteBatch() {
     const absl::MutexLock lock(state_.mutex);
     Deliver(task.session, result, step_time);
     if (&task == &tasks.back()) {
+      ++state_.progress.batches_completed;
+      state_.progress.work_in_flight -= in_flight_.front().cost;
       in_flight_.pop_front();
       state_.changed = true;
     }

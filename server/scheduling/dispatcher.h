@@ -34,6 +34,7 @@ class Dispatcher {
     int model = 0;
     bool due = false;  // Its sessions are in Turns::Lane::kDue.
     std::vector<SessionTask> tasks;
+    absl::Duration cost;  // As estimated.
   };
 
   // The work that could start now, best first. A bid's id is its session's.

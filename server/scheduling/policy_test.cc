@@ -2,10 +2,12 @@
 #include <deque>
 #include <random>
 
+#include "kernels/device/host.h"
 #include "kernels/test_util/targets.h"
 #include "server/scheduling/admission.h"
 #include "server/scheduling/step_costs.h"
 #include "server/scheduling/turns.h"
+#include "server/scheduling/watchdog.h"
 
 namespace vaestream {
 namespace {
@@ -43,6 +45,69 @@ TEST(StepCostsTest, ScalesFromTheNearestSizeOfTheSameModel) {
   costs.Observe(k480p, kStep, kStart);
   EXPECT_EQ(costs.Estimate({0, {120, 104}}), 2 * costs.Estimate(k480p));
   EXPECT_EQ(costs.Estimate({1, {60, 104}}), absl::InfiniteDuration());
+}
+
+TEST(StepCostsTest, APauseInASizesFirstStepIsClampedAndThenForgotten) {
+  constexpr Workload kTwiceAsLarge = {0, {120, 104}};
+  StepCosts costs;
+  costs.Observe(k480p, kStep, kStart);
+  const absl::Duration expected = 2 * costs.Estimate(k480p);
+  costs.Observe(kTwiceAsLarge, Seconds(6), kStart + Seconds(6));
+  EXPECT_EQ(costs.Estimate(kTwiceAsLarge), 4 * expected);
+
+  StepCosts corrected = costs;
+  corrected.Observe(kTwiceAsLarge, 2 * kStep, kStart + Seconds(10));
+  EXPECT_LE(corrected.Estimate(kTwiceAsLarge), 1.01 * expected);
+  // After 30 s without a step, and then one half-life.
+  costs.Age(kStart + Seconds(66));
+  EXPECT_NEAR(absl::FDivDuration(costs.Estimate(kTwiceAsLarge), expected), 2.5, 1e-6);
+  costs.Age(kStart + Seconds(600));
+  EXPECT_NEAR(absl::FDivDuration(costs.Estimate(kTwiceAsLarge), expected), 1, 1e-3);
+  EXPECT_EQ(2 * costs.Estimate(k480p), expected);
+}
+
+TEST(WatchdogTest, EitherThreadMayStallButALongStepIsNoStall) {
+  const auto ticks_until_stalled = [](DeviceProgress progress, int rounds_in_tick) {
+    Watchdog watchdog(Seconds(5));
+    int ticks = 1;
+    for (; ticks < 100 && !watchdog.HasStalled(progress, Seconds(1)); ++ticks) {
+      progress.decode_rounds += rounds_in_tick;
+    }
+    return ticks;
+  };
+  EXPECT_EQ(ticks_until_stalled({.decode_thread_waits = true}, 0), 100);
+  EXPECT_EQ(ticks_until_stalled({}, 1), 100);
+  EXPECT_EQ(ticks_until_stalled({}, 0), 6);
+  EXPECT_EQ(ticks_until_stalled({.batches_taken = 1}, 1), 6);
+  EXPECT_EQ(ticks_until_stalled({.batches_taken = 1, .work_in_flight = Seconds(2)}, 0), 26);
+}
+
+TEST(CgroupTest, TheTightestLimitOfAnyAncestorCountsInEitherVersion) {
+  using Files = std::vector<std::pair<std::string, std::string>>;
+  const auto read = [](const std::string& groups, Files files) {
+    const std::filesystem::path root = test_util::NewFolder();
+    files.emplace_back("../../../proc/self/cgroup", groups);
+    for (const auto& [name, text] : files) {
+      const std::filesystem::path path = (root / "sys/fs/cgroup" / name).lexically_normal();
+      std::filesystem::create_directories(path.parent_path());
+      test_util::WriteFile(path, text);
+    }
+    const CgroupLimits limits = ReadCgroupLimits(root);
+    return absl::StrCat(limits.memory_bytes.value_or(0), " ", limits.cpus.value_or(0));
+  };
+  EXPECT_EQ(read("0::/a/b\n", {{"a/memory.max", "500\n"},
+                               {"a/b/memory.max", "max\n"},
+                               {"a/cpu.max", "max 100000\n"},
+                               {"a/b/cpu.max", "250000 100000\n"},
+                               {"c/memory.max", "1\n"}}),
+            "500 3");
+  EXPECT_EQ(read("4:memory:/docker/x\n2:cpu,cpuacct:/y\n",
+                 {{"memory/memory.limit_in_bytes", "700\n"},
+                  {"cpu,cpuacct/cpu.cfs_quota_us", "-1\n"},
+                  {"cpu,cpuacct/y/cpu.cfs_quota_us", "50000\n"},
+                  {"cpu,cpuacct/y/cpu.cfs_period_us", "100000\n"}}),
+            "700 1");
+  EXPECT_EQ(read("0::/\n", {}), "0 0");
 }
 
 TEST(AdmissionTest, TenSessionsOf21MsFitAndAnEleventhDoesNot) {

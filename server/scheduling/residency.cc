@@ -17,13 +17,33 @@ bool Residency::Update() {
   bool worked = ParkOneIdle();
   worked |= WakeOne();
   worked |= OpenOne();
+  if (!worked) ReleaseIfDue();
   return worked;
+}
+
+void Residency::NoteFreedMemory() {
+  release_at_ = std::min(release_at_, absl::Now() + limits_.release_time);
+}
+
+void Residency::ReleaseIfDue() {
+  if (absl::Now() < release_at_) return;
+  {
+    const absl::MutexLock lock(state_.mutex);
+    // The driver may stop the device while it unmaps memory.
+    for (const auto& [id, session] : state_.sessions) {
+      if (session.Busy() || AsTenant(id).real_time) return;
+    }
+  }
+  release_at_ = absl::InfiniteFuture();
+  device_.ReleaseFreed();
 }
 
 bool Residency::CloseOne() {
   const std::optional<SessionId> id = RemoveAbandoned();
-  if (id) device_.Free(*id);
-  return id.has_value();
+  if (!id) return false;
+  device_.Free(*id);
+  NoteFreedMemory();
+  return true;
 }
 
 std::optional<SessionId> Residency::RemoveAbandoned() {
@@ -54,11 +74,10 @@ std::optional<Residency::Eviction> Residency::ExpireIdle() {
   const absl::MutexLock lock(state_.mutex);
   const absl::Time now = absl::Now();
   for (const auto& [id, session] : state_.sessions) {
-    if (!session.opened || session.In(kEnded) || session.Busy() || session.queue.WantsWake()) {
-      continue;
-    }
+    if (!session.Idle()) continue;
     const absl::Duration idle = now - session.last_active;
-    if (idle >= limits_.idle_time) {
+    // A session that waits for host memory is not being read from, so its silence is not its own.
+    if (idle >= limits_.idle_time && session.host.loan != HostClaim::Loan::kWanted) {
       Fail(id, absl::DeadlineExceededError(absl::StrFormat(
                    "the session expired: its client %s for %s; open another, or raise the server's "
                    "--idle-seconds",
@@ -172,8 +191,9 @@ absl::Status Residency::Admit(const Applicant& applicant, const Footprint& footp
 absl::Status Residency::Allocate(const Applicant& applicant) {
   while (!device_.IsResident(applicant.id)) {
     absl::Status status = CheckRoom(applicant);
-    if (status.ok()) status = device_.Allocate(applicant.id, applicant.request);
+    if (status.ok()) status = device_.Allocate(applicant.id, applicant.request, pause_);
     if (!absl::IsResourceExhausted(status)) return status;
+    NoteFreedMemory();  // It may have failed part of the way.
     const std::optional<Eviction> eviction = ChooseEviction(applicant);
     if (!eviction) return status;
     Evict(*eviction, " to make room");
@@ -216,6 +236,7 @@ void Residency::Evict(const Eviction& eviction, const char* reason) {
     device_.Transfer(eviction.id, *eviction.reused_by);
   } else {
     device_.Evict(eviction.id, /*keep_frames=*/eviction.has_output);
+    NoteFreedMemory();
   }
   LOG(INFO) << "Session " << eviction.name << " parked" << reason;
 }
@@ -240,9 +261,12 @@ Tenant Residency::AsTenant(SessionId id) const {
   // The stream of a session that has ended may still be reading its frames. Reporting it as busy
   // and at the start of its turn keeps it from being evicted before the stream lets go.
   const bool ended = session.In(kEnded);
+  // A frame rate pins a session's memory only while the session uses it.
+  const bool lapsed = session.In(kParked) ||
+                      (session.Idle() && absl::Now() - session.last_active >= limits_.hold_time);
   return {.workload = session.request.workload(),
           .footprint = session.footprint,
-          .real_time = session.RealTime(),
+          .real_time = session.RealTime() && !lapsed,
           .resident = device_.IsResident(id),
           .busy = ended || session.Busy(),
           .has_output = session.queue.Front().has_value(),

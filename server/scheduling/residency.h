@@ -2,14 +2,16 @@
 // decides. Only the decode thread may use it.
 //
 // Each action is decided under the lock, carried out on the device without it, and then recorded
-// under it. Clients may push, take or cancel in between, but no step can start and no record can be
-// removed, because only the decode thread does those things.
+// under it. Clients may push, take or cancel in between, but no record can be removed, and no step
+// can start except in `pause`, because only the decode thread does those things.
 #ifndef VAESTREAM_SERVER_SCHEDULING_RESIDENCY_H_
 #define VAESTREAM_SERVER_SCHEDULING_RESIDENCY_H_
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -22,13 +24,18 @@ namespace vaestream {
 
 class Residency {
  public:
-  Residency(SchedulerState& state, DeviceSessions& device, const Limits& limits)
-      : state_(state), device_(device), limits_(limits) {}
+  // `pause` is called without the lock, many times while a session is planned and allocated.
+  Residency(SchedulerState& state, DeviceSessions& device, const Limits& limits,
+            std::function<void()> pause)
+      : state_(state), device_(device), limits_(limits), pause_(std::move(pause)) {}
 
   // Closes one session, or else parks, wakes and opens at most one each. It does so little at a
   // time so that a burst of opens or closes cannot starve the running sessions of steps. False if
   // there was nothing to do.
   bool Update() ABSL_LOCKS_EXCLUDED(state_.mutex);
+
+  // Whether a later Update has freed memory to give back to the system.
+  bool HasMemoryToRelease() const { return release_at_ != absl::InfiniteFuture(); }
 
  private:
   // A session that needs memory.
@@ -58,6 +65,10 @@ class Residency {
   bool ParkOneIdle() ABSL_LOCKS_EXCLUDED(state_.mutex);
   bool WakeOne() ABSL_LOCKS_EXCLUDED(state_.mutex);
   bool OpenOne() ABSL_LOCKS_EXCLUDED(state_.mutex);
+
+  void NoteFreedMemory();
+  // Gives freed device memory back once its time has come, unless that could delay a session.
+  void ReleaseIfDue() ABSL_LOCKS_EXCLUDED(state_.mutex);
 
   // Removes the records of abandoned sessions, of which at most one holds memory, and returns that.
   std::optional<SessionId> RemoveAbandoned() ABSL_LOCKS_EXCLUDED(state_.mutex);
@@ -89,7 +100,9 @@ class Residency {
   SchedulerState& state_;
   DeviceSessions& device_;
   const Limits limits_;
+  const std::function<void()> pause_;
   std::deque<SessionId> wake_queue_;  // Parked sessions with work, in the order they get memory.
+  absl::Time release_at_ = absl::InfiniteFuture();
 };
 
 }  // namespace vaestream

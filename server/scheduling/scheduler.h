@@ -1,11 +1,12 @@
 // Shares one device among the sessions of its decoders. Thread-safe.
 //
-// This class admits sessions, gives each client a Handle, and runs two threads:
+// This class admits sessions, gives each client a Handle, and runs three threads:
 //
 //   - The decode thread is the only one that uses the decoders. It alternates between Residency,
 //     which shares out the device's memory, and Dispatcher, which launches steps.
 //   - The completion thread waits for the launched steps to finish, so that the decode thread can
 //     queue the next one while frames are downloaded and sent.
+//   - The watch thread gives the device up if those two stop, and returns freed host memory.
 //
 // They and the clients meet in SchedulerState, under its one lock.
 #ifndef VAESTREAM_SERVER_SCHEDULING_SCHEDULER_H_
@@ -22,6 +23,7 @@
 #include "server/scheduling/admission.h"
 #include "server/scheduling/device_sessions.h"
 #include "server/scheduling/dispatcher.h"
+#include "server/scheduling/host_memory.h"
 #include "server/scheduling/residency.h"
 #include "server/scheduling/scheduler_state.h"
 #include "server/scheduling/session_queue.h"
@@ -37,6 +39,7 @@ class Scheduler {
     int opening = 0, active = 0, idle = 0, parked = 0, waking = 0;
     double reserved_compute = 0;  // A share of the device's time.
     int64_t parks = 0, wakes = 0;
+    HostUse host;
   };
 
   // A snapshot of a session, for its client.
@@ -93,9 +96,12 @@ class Scheduler {
   Stats stats() const;
 
  private:
-  // Checks every limit but memory, which is left to Residency.
+  // Checks every limit but the device's memory, which is left to Residency.
   absl::Status Admit(const SessionRecord& newcomer) const ABSL_SHARED_LOCKS_REQUIRED(state_.mutex);
   void RunDecodeThread() ABSL_LOCKS_EXCLUDED(state_.mutex);
+  // For the decode thread, in the middle of opening or waking a session.
+  void LaunchDueSteps() ABSL_LOCKS_EXCLUDED(state_.mutex);
+  void RunWatchThread() ABSL_LOCKS_EXCLUDED(state_.mutex);
   // Blocks until every record is gone, and then tells the threads to return.
   void StopThreads() ABSL_LOCKS_EXCLUDED(state_.mutex);
 
@@ -106,6 +112,7 @@ class Scheduler {
   Dispatcher dispatcher_;
   std::thread decode_thread_;
   std::thread completion_thread_;
+  std::thread watch_thread_;
 };
 
 }  // namespace vaestream

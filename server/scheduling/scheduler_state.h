@@ -22,6 +22,28 @@
 
 namespace vaestream {
 
+// A session's part of the host's memory; see host_memory.h.
+struct HostClaim {
+  enum class Loan : uint8_t {
+    kNeedless,
+    kWanted,
+    kHeld,
+    kSpent,  // It has had its turn, and gives the loan back once those latents are decoded.
+  };
+
+  size_t reserved = 0;
+  size_t loan_bytes = 0;
+  Loan loan = Loan::kNeedless;
+  absl::Time wanted_since;
+  size_t received = 0;  // Bytes of latents, under the present loan.
+
+  bool HasRoomForChunk() const { return loan == Loan::kNeedless || loan == Loan::kHeld; }
+  void Receive(size_t bytes) {
+    received += bytes;
+    if (loan == Loan::kHeld && received >= loan_bytes / 8) loan = Loan::kSpent;
+  }
+};
+
 // The scheduler's bookkeeping for one session. Its device memory is in DeviceSessions.
 struct SessionRecord {
   SessionRequest request;
@@ -29,6 +51,7 @@ struct SessionRecord {
   SessionQueue queue;
   Turns::Account account;
   absl::Time last_active;
+  HostClaim host;
   Footprint footprint;
   bool opened = false;    // It was admitted and given memory.
   bool draining = false;  // The server, not the client, closed its input.
@@ -45,7 +68,20 @@ struct SessionRecord {
   // Whether neither its client nor the device can still be using its memory.
   bool Abandoned() const { return !HasClient() && in_flight == 0; }
   bool Busy() const { return in_flight > 0 || queue.CanStart(); }
+  // Whether the server has nothing to do for it until its client sends or reads.
+  bool Idle() const {
+    return opened && !In(SessionQueue::State::kEnded) && !Busy() && !queue.WantsWake();
+  }
   bool RealTime() const { return account.period.has_value(); }
+};
+
+// What the two threads that use the device have done, for the Watchdog.
+struct DeviceProgress {
+  int64_t decode_rounds = 0;
+  bool decode_thread_waits = false;  // For work.
+  int64_t batches_taken = 0;
+  int64_t batches_completed = 0;
+  absl::Duration work_in_flight;  // The estimated cost of the batches between those two.
 };
 
 struct SchedulerState {
@@ -64,6 +100,7 @@ struct SchedulerState {
   absl::Status refusal ABSL_GUARDED_BY(mutex);  // If an error, what new sessions get.
   int64_t parks ABSL_GUARDED_BY(mutex) = 0;
   int64_t wakes ABSL_GUARDED_BY(mutex) = 0;
+  DeviceProgress progress ABSL_GUARDED_BY(mutex);
   bool changed ABSL_GUARDED_BY(mutex) = false;  // The decode thread should look for work again.
   bool stopping ABSL_GUARDED_BY(mutex) = false;
 };

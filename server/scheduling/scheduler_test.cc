@@ -37,8 +37,9 @@ class SchedulerTest : public testing::Test {
     const auto after_run = [this](const Job&, int) {
       return device_lost_ ? absl::InternalError("illegal address") : absl::OkStatus();
     };
-    return MakeDecoder(Must(BuildModel(wan::SyntheticWan21(4))),
-                       CpuSetWith({.after_run = after_run}));
+    return MakeDecoder(
+        Must(BuildModel(wan::SyntheticWan21(4))),
+        CpuSetWith({.after_run = after_run, .before_bind = [this] { before_bind_(); }}));
   }
 
   static Scheduler::View WaitFor(const Handle& handle, bool (*done)(const Scheduler::View&)) {
@@ -100,6 +101,7 @@ class SchedulerTest : public testing::Test {
   }
 
   std::atomic<bool> device_lost_ = false;
+  std::function<void()> before_bind_ = [] {};
   absl::Notification fatal_;
   const std::unique_ptr<Decoder> decoder_;
   std::optional<Scheduler> scheduler_;
@@ -142,6 +144,19 @@ TEST_F(SchedulerTest, ARealTimeSessionKeepsItsMemoryUntilItCloses) {
   EXPECT_EQ(scheduler_->stats().parks, 0);
   first.reset();
   EXPECT_THAT(Finish(Start(2)), absl_testing::IsOkAndHolds(5));
+}
+
+TEST_F(SchedulerTest, ADueStepDoesNotWaitForANewSizeToBePlanned) {
+  const Handle live = Start(0, 1, /*frames_per_second=*/0.1);
+  // The latent arrives during the plan's first kernel, and the second waits for its frames.
+  int binds = 0;
+  before_bind_ = [&] {
+    if (++binds == 1) Push(live, 0, 1);
+    if (binds == 2) WaitFor(live, [](auto& view) { return view.output.has_value(); });
+  };
+  EXPECT_THAT(Finish(Start(1, /*width=*/3)), absl_testing::IsOkAndHolds(1));
+  EXPECT_GT(binds, 2);
+  EXPECT_THAT(Finish(live), absl_testing::IsOkAndHolds(1));
 }
 
 TEST_F(SchedulerTest, ARateThatDoesNotFitIsRefusedAtOnce) {

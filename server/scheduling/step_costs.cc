@@ -9,6 +9,10 @@ namespace {
 constexpr double kStepsRemembered = 32;
 // Clients choose sizes, so the table must not grow with them.
 constexpr size_t kSizesRemembered = 256;
+// How many times slower than the nearest size implies a size's first step may count.
+constexpr int kLargestSurprise = 4;
+// A size begins to age once it has not run for this long, which is also the half-life.
+constexpr absl::Duration kAgeing = absl::Seconds(30);
 
 }  // namespace
 
@@ -24,12 +28,24 @@ void StepCosts::Observe(Workload workload, absl::Duration time, absl::Time now) 
   last_ = now;
   time *= rested ? kSustainedSlowdown : std::lerp(kSustainedSlowdown, 1.0, sustained);
 
-  Record& record = records_[workload];
   // An outlier is clamped, so that one slow step does not cause sessions to be refused.
-  if (record.weight > 0) time = std::min(time, 2 * record.mean + absl::Microseconds(1));
+  const absl::Duration expected = Estimate(workload);
+  const auto* nearest = Nearest(workload);
+  Record& record = records_[workload];
+  if (record.steps > 0) {
+    time = std::min(time, 2 * record.mean + absl::Microseconds(1));
+  } else if (nearest != nullptr) {
+    // A smaller size may cost as much as a larger one, where launches take most of the time.
+    time = std::min(time, kLargestSurprise * std::max(expected, nearest->second.mean));
+  }
+  // Then it was the first step that was the outlier.
+  if (record.steps == 1 && 2 * time < record.mean) record.weight = 0;
+  record.least = std::min(time, record.steps <= 1 ? expected : record.least);
+  ++record.steps;
   record.weight = std::min(record.weight + 1, kStepsRemembered);
   record.mean += (time - record.mean) / record.weight;
   record.seen = now;
+  record.aged = now + kAgeing;
   if (records_.size() <= kSizesRemembered) return;
   // Forgets this model's least recently seen size, so that every model keeps a measurement.
   auto oldest = records_.find(workload);
@@ -41,20 +57,36 @@ void StepCosts::Observe(Workload workload, absl::Duration time, absl::Time now) 
   if (oldest->first != workload) records_.erase(oldest);
 }
 
+void StepCosts::Age(absl::Time now) {
+  for (auto& [workload, record] : records_) {
+    if (now <= record.aged) continue;
+    const double kept = std::exp2(-absl::FDivDuration(now - record.aged, kAgeing));
+    record.mean = record.least + (record.mean - record.least) * kept;
+    record.weight *= kept;
+    record.aged = now;
+  }
+}
+
 absl::Duration StepCosts::Estimate(Workload workload) const {
-  if (const auto found = records_.find(workload); found != records_.end()) {
-    return found->second.mean;
-  }
-  absl::Duration estimate = absl::InfiniteDuration();
-  double nearest = INFINITY;
-  for (const auto& [known, record] : records_) {
-    const double scale = static_cast<double>(workload.latent.pixels()) / known.latent.pixels();
+  const auto* nearest = Nearest(workload);
+  if (nearest == nullptr) return absl::InfiniteDuration();
+  return nearest->second.mean *
+         (static_cast<double>(workload.latent.pixels()) / nearest->first.latent.pixels());
+}
+
+const std::pair<const Workload, StepCosts::Record>* StepCosts::Nearest(Workload workload) const {
+  if (const auto found = records_.find(workload); found != records_.end()) return &*found;
+  const std::pair<const Workload, Record>* nearest = nullptr;
+  double least_distance = INFINITY;
+  for (const auto& entry : records_) {
+    const double scale =
+        static_cast<double>(workload.latent.pixels()) / entry.first.latent.pixels();
     const double distance = std::max(scale, 1 / scale);
-    if (known.model != workload.model || distance >= nearest) continue;
-    nearest = distance;
-    estimate = record.mean * scale;
+    if (entry.first.model != workload.model || distance >= least_distance) continue;
+    least_distance = distance;
+    nearest = &entry;
   }
-  return estimate;
+  return nearest;
 }
 
 }  // namespace vaestream

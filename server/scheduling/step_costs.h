@@ -13,6 +13,7 @@ namespace vaestream {
 struct Workload {
   int model = 0;
   Extent latent;
+  bool one_latent = false;
   auto operator<=>(const Workload&) const = default;
 };
 
@@ -24,6 +25,10 @@ class StepCosts {
   // One session's whole step took `time`, and ended at `now`.
   void Observe(Workload workload, absl::Duration time, absl::Time now);
 
+  // Lets the cost of each size that has not run lately sink towards the least that it has been. A
+  // cost that a pause inflated would otherwise refuse the very sessions that could correct it.
+  void Age(absl::Time now);
+
   // One step on a device that is kept busy. A size that has not run is scaled by area from the
   // nearest that has; infinite if nothing of the model has.
   absl::Duration Estimate(Workload workload) const;
@@ -33,7 +38,13 @@ class StepCosts {
     absl::Duration mean;
     double weight = 0;
     absl::Time seen;
+    absl::Duration least;  // Of its steps. After only one, what the other sizes imply, if less.
+    int64_t steps = 0;
+    absl::Time aged;
   };
+
+  // The size of the same model that is closest in area, if the model has any.
+  const std::pair<const Workload, Record>* Nearest(Workload workload) const;
 
   std::map<Workload, Record> records_;
   double busy_ = 0;  // The share of about the last second that steps took.

@@ -15,6 +15,8 @@ namespace {
 
 // The first latent has its own kernels, the second loads the others, and then the caches are full.
 constexpr int kUntimedSteps = 2;
+// Two are timed, so that a pause in one can be told.
+constexpr int kLeastSteps = kUntimedSteps + 2;
 constexpr int kMostSteps = 10;
 constexpr absl::Duration kLongestTiming = absl::Milliseconds(150);
 
@@ -37,7 +39,7 @@ absl::Status Time(Decoder& decoder, Workload workload, StepCosts& costs) {
     RETURN_IF_ERROR(session->SkipToSteadySteps(decoder.backend().device()));
   }
   absl::Duration timed;
-  for (int step = 0; step < kMostSteps && timed < kLongestTiming; ++step) {
+  for (int step = 0; step < kLeastSteps || (step < kMostSteps && timed < kLongestTiming); ++step) {
     const absl::Time start = absl::Now();
     RETURN_IF_ERROR(decoder.Run({{{session.get(), packed.front()}}}));
     const absl::StatusOr<StepResult> result = session->buffers(0).Wait();

@@ -6,6 +6,7 @@
 #include "decoder/families/registry.h"
 #include "decoder/families/wan/synthetic.h"
 #include "decoder/graph/lowering.h"
+#include "decoder/graph/one_latent_schedule.h"
 #include "decoder/graph/schedule.h"
 #include "formats/safetensors.h"
 #include "kernels/test_util/targets.h"
@@ -65,6 +66,23 @@ TEST(ModelTest, WinogradKeepsTheCacheAndInt8ShrinksIt) {
   const Schedule int8 = ScheduleOf(checkpoint, fast);
   EXPECT_LT(CacheMib(int8, {60, 104}), 0.58 * 1801);
   EXPECT_EQ(int8.history(), 38);
+  for (const Schedule* schedule : {&winograd, &int8}) {
+    EXPECT_EQ(schedule->least_history(), 38);
+    EXPECT_EQ(schedule->most_history(), 44);
+  }
+}
+
+TEST(ModelTest, ALargePictureTakesAFractionOfAClipsMemory) {
+  // The forms that Hopper's set takes.
+  const OperatorSets sets = CpuSetWith({.form = [](const Fused& fused, int frames) {
+    const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
+    return fusion ? WinogradForm(*fusion, frames, 192) : Form::kPlain;
+  }});
+  const Schedule schedule = ScheduleOf(SyntheticWan21(kWan21Width, Fill::kShapesOnly), sets);
+  const PageNeeds picture = OneLatentSchedule(schedule).pages({166, 166});
+  EXPECT_EQ(TotalBytes(picture.cache), 0);
+  // At 1328x1328, this leaves 1.5 of 4 GiB for the weights, the workspace and the driver.
+  EXPECT_LT(Mebibytes(TotalBytes(picture.working)), 2560);
 }
 
 TEST(ModelTest, EveryMissingTensorIsNamed) {

@@ -1,27 +1,18 @@
 #include "kernels/sets/cpu/cpu_device.h"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "absl/strings/str_format.h"
 #include "kernels/device/frames.h"
+#include "kernels/device/host.h"
 
 namespace vaestream {
 namespace {
 
-size_t MachineMemory() {
-  size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
-}
+// Under RLIMIT_DATA, this much is left to the libraries that abort if an allocation fails.
+constexpr size_t kSpareBytes = size_t{64} << 20;
 
 class CpuEvent final : public Event {
  public:
@@ -42,7 +33,7 @@ class CpuEvent final : public Event {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice() { set_memory_limit(MachineMemory() / 5 * 4); }
+  CpuDevice() { set_memory_limit(HostMemoryLimit() / 5 * 4); }
 
   std::string name() const override { return "the CPU"; }
 
@@ -73,16 +64,12 @@ class CpuDevice final : public Device {
   }
   absl::Status Synchronize() override { return absl::OkStatus(); }
 
-  size_t ResidentBytes() const override {
-    size_t mapped = 0;
-    size_t resident = 0;
-    std::ifstream("/proc/self/statm") >> mapped >> resident;
-    return resident * sysconf(_SC_PAGESIZE);
-  }
+  size_t ResidentBytes() const override { return ResidentHostBytes(); }
 
  private:
   absl::StatusOr<void*> AllocateRaw(size_t bytes, Place /*place*/) override {
-    void* data = std::aligned_alloc(kAddressAlignment, bytes);
+    const bool fits = bytes + kSpareBytes <= MappableHostBytes();
+    void* data = fits ? std::aligned_alloc(kAddressAlignment, bytes) : nullptr;
     if (data != nullptr) return data;
     return absl::ResourceExhaustedError(
         absl::StrFormat("the host cannot allocate %.1f MiB", Mebibytes(bytes)));

@@ -28,11 +28,13 @@ void StorePixel(std::span<const float, 3> rgb, const PixelTarget& target, int64_
 
 class CpuPrimitives final : public Primitives {
  public:
+  explicit CpuPrimitives(Device& device) : device_(device) {}
+
   bool Takes(Form /*form*/) const override { return true; }
 
   absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                       std::span<const float> filter) override {
-    return MakeDnnlConv(spec, filter);
+    return MakeDnnlConv(device_, spec, filter);
   }
 
   absl::Status Gather(const GatherArgs& args) override {
@@ -185,6 +187,9 @@ class CpuPrimitives final : public Primitives {
     }
     return absl::OkStatus();
   }
+
+ private:
+  Device& device_;
 };
 
 }  // namespace
@@ -192,7 +197,7 @@ class CpuPrimitives final : public Primitives {
 absl::StatusOr<std::unique_ptr<OperatorSet>> OpenSet(const std::shared_ptr<Device>& device,
                                                      Precision precision) {
   return MakeComposedSet({"cpu", DType::kFp32, precision == Precision::kInt8}, device,
-                         std::make_unique<CpuPrimitives>());
+                         std::make_unique<CpuPrimitives>(*device));
 }
 
 }  // namespace vaestream::cpu

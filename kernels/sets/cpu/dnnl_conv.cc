@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
@@ -57,10 +58,30 @@ class DnnlPlan final : public DenseConv::Plan {
 
 class DnnlConv final : public DenseConv {
  public:
-  DnnlConv(const DenseConv::Spec& spec, std::span<const float> filter)
-      : spec_(spec), filter_(filter.begin(), filter.end()) {}
+  DnnlConv(Device& device, const DenseConv::Spec& spec) : device_(device), spec_(spec) {}
+
+  // Keeps the filter in the layout that suits a usual size, from which any other is made.
+  absl::Status Load(std::span<const float> filter) try {
+    const memory plain(FilterLayout(Tag::odhwi), engine_, const_cast<float*>(filter.data()));
+    return Pack(plain, Primitive({1, {64, 64}}).weights_desc());
+  } catch (const dnnl::error& error) {
+    return ToStatus(error);
+  }
 
   absl::StatusOr<std::unique_ptr<Plan>> MakePlan(LaunchShape shape) override try {
+    const dnnl::convolution_forward::primitive_desc desc = Primitive(shape);
+    for (const memory& packed : packed_) {
+      if (packed.get_desc() == desc.weights_desc()) return std::make_unique<DnnlPlan>(desc, packed);
+    }
+    // oneDNN may want another layout for another frame size, but there are only a few.
+    RETURN_IF_ERROR(Pack(packed_.front(), desc.weights_desc()));
+    return std::make_unique<DnnlPlan>(desc, packed_.back());
+  } catch (const dnnl::error& error) {
+    return ToStatus(error);
+  }
+
+ private:
+  dnnl::convolution_forward::primitive_desc Primitive(LaunchShape shape) const {
     const auto [height, width] = shape.extent;
     const auto [in_frames, in_extent] = spec_.InputShape(shape);
     const memory::desc in({1, spec_.in_channels, in_frames, in_extent.height, in_extent.width},
@@ -72,15 +93,18 @@ class DnnlConv final : public DenseConv {
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
     attributes.set_deterministic(true);
-    const dnnl::convolution_forward::primitive_desc desc(
-        engine_, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, in,
-        FilterLayout(Tag::any), out, {1, 1, 1}, padding, padding, attributes);
-    return std::make_unique<DnnlPlan>(desc, Packed(desc.weights_desc()));
-  } catch (const dnnl::error& error) {
-    return ToStatus(error);
+    return {engine_,
+            dnnl::prop_kind::forward_inference,
+            dnnl::algorithm::convolution_direct,
+            in,
+            FilterLayout(Tag::any),
+            out,
+            {1, 1, 1},
+            padding,
+            padding,
+            attributes};
   }
 
- private:
   memory::desc FilterLayout(Tag tag) const {
     return {{spec_.out_channels, spec_.in_channels, spec_.time_taps, spec_.space_taps,
              spec_.space_taps},
@@ -88,30 +112,31 @@ class DnnlConv final : public DenseConv {
             tag};
   }
 
-  // oneDNN may want another layout for another frame size, but there are only a few.
-  memory Packed(const memory::desc& layout) {
-    for (const memory& packed : packed_) {
-      if (packed.get_desc() == layout) return packed;
-    }
-    memory plain(FilterLayout(Tag::odhwi), engine_, filter_.data());
-    memory packed(layout, engine_);
+  absl::Status Pack(memory source, const memory::desc& layout) {
+    ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(layout.get_size()));
+    memory packed(layout, engine_, buffer.get());
     dnnl::stream stream(engine_);
-    dnnl::reorder(plain, packed).execute(stream, plain, packed);
+    dnnl::reorder(source, packed).execute(stream, source, packed);
     stream.wait();
-    return packed_.emplace_back(std::move(packed));
+    buffers_.push_back(std::move(buffer));
+    packed_.push_back(std::move(packed));
+    return absl::OkStatus();
   }
 
+  Device& device_;
   const DenseConv::Spec spec_;
-  std::vector<float> filter_;
   const dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  std::vector<Buffer> buffers_;  // Behind `packed_`.
   std::vector<memory> packed_;
 };
 
 }  // namespace
 
-std::unique_ptr<DenseConv> MakeDnnlConv(const DenseConv::Spec& spec,
-                                        std::span<const float> filter) {
-  return std::make_unique<DnnlConv>(spec, filter);
+absl::StatusOr<std::unique_ptr<DenseConv>> MakeDnnlConv(Device& device, const DenseConv::Spec& spec,
+                                                        std::span<const float> filter) {
+  auto conv = std::make_unique<DnnlConv>(device, spec);
+  RETURN_IF_ERROR(conv->Load(filter));
+  return conv;
 }
 
 }  // namespace vaestream

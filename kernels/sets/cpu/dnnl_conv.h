@@ -8,8 +8,10 @@
 
 namespace vaestream {
 
-// oneDNN's direct convolution in fp32.
-std::unique_ptr<DenseConv> MakeDnnlConv(const DenseConv::Spec& spec, std::span<const float> filter);
+// oneDNN's direct convolution in fp32. Its filter, in each layout that it needs, is `device`'s
+// memory.
+absl::StatusOr<std::unique_ptr<DenseConv>> MakeDnnlConv(Device& device, const DenseConv::Spec& spec,
+                                                        std::span<const float> filter);
 
 }  // namespace vaestream
 

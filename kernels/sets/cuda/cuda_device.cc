@@ -53,6 +53,15 @@ absl::StatusOr<cudaDeviceProp> FindGpu() {
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
     return absl::NotFoundError("no NVIDIA driver is installed");
   }
+  // A driver runs any CUDA of its own major version, or an earlier one.
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    return absl::NotFoundError(
+        absl::StrFormat("the NVIDIA driver supports CUDA %d.%d, and this build needs %d.0 or "
+                        "later, which is driver "
+                        "%d; update the driver",
+                        driver / 1000, driver / 10 % 100, CUDART_VERSION / 1000,
+                        CUDART_VERSION >= 13000 ? 580 : 525));
+  }
   cudaDeviceProp properties{};
   if (const cudaError_t error = cudaGetDeviceProperties(&properties, 0); error != cudaSuccess) {
     return absl::NotFoundError(absl::StrCat("no GPU can be used: ", cudaGetErrorString(error)));
@@ -60,7 +69,7 @@ absl::StatusOr<cudaDeviceProp> FindGpu() {
   return properties;
 }
 
-absl::StatusOr<std::shared_ptr<CudaDevice>> CudaDevice::Open() {
+absl::StatusOr<std::shared_ptr<CudaDevice>> CudaDevice::Open(bool pooled) {
   std::shared_ptr<CudaDevice> device(new CudaDevice);
   const auto check = [](cudaError_t error) { return ToStatus(error, "opening the GPU"); };
   RETURN_IF_ERROR(check(cudaGetDeviceProperties(&device->properties_, 0)));
@@ -70,13 +79,15 @@ absl::StatusOr<std::shared_ptr<CudaDevice>> CudaDevice::Open() {
   RETURN_IF_ERROR(
       check(cudaStreamCreateWithFlags(&device->allocation_stream_, cudaStreamNonBlocking)));
 
-  cudaMemPoolProps pool{};
-  pool.allocType = cudaMemAllocationTypePinned;
-  pool.location.type = cudaMemLocationTypeDevice;
-  RETURN_IF_ERROR(check(cudaMemPoolCreate(&device->pool_, &pool)));
-  uint64_t keep = UINT64_MAX;
-  RETURN_IF_ERROR(
-      check(cudaMemPoolSetAttribute(device->pool_, cudaMemPoolAttrReleaseThreshold, &keep)));
+  if (pooled && device->properties_.memoryPoolsSupported != 0) {
+    cudaMemPoolProps pool{};
+    pool.allocType = cudaMemAllocationTypePinned;
+    pool.location.type = cudaMemLocationTypeDevice;
+    RETURN_IF_ERROR(check(cudaMemPoolCreate(&device->pool_, &pool)));
+    uint64_t keep = UINT64_MAX;
+    RETURN_IF_ERROR(
+        check(cudaMemPoolSetAttribute(device->pool_, cudaMemPoolAttrReleaseThreshold, &keep)));
+  }
 
   // cuDNN and cuBLAS load their kernels on first use, and need room to do so.
   constexpr size_t kHeadroom = size_t{1} << 30;
@@ -119,6 +130,13 @@ absl::StatusOr<std::unique_ptr<Event>> CudaDevice::NewEvent() {
 
 absl::Status CudaDevice::Synchronize() { return ToStatus(cudaDeviceSynchronize(), "running"); }
 
+void CudaDevice::ReleaseFreed() {
+  // The pool counts a buffer as free only once the host has seen its stream pass that point.
+  cudaStreamSynchronize(stream());
+  if (pool_ != nullptr) cudaMemPoolTrimTo(pool_, 0);
+  TrimSpareHost(0);
+}
+
 size_t CudaDevice::ResidentBytes() const {
   size_t free = 0;
   size_t total = 0;
@@ -135,8 +153,9 @@ absl::StatusOr<void*> CudaDevice::AllocateRaw(size_t bytes, Place place) {
     spare_host_bytes_ -= bytes;
     return data;
   }
-  cudaError_t error = place == Place::kHost
-                          ? cudaMallocHost(&data, bytes)
+  cudaError_t error = place == Place::kHost ? cudaMallocHost(&data, bytes)
+                      : pool_ == nullptr
+                          ? cudaMalloc(&data, bytes)
                           : cudaMallocFromPoolAsync(&data, bytes, pool_, allocation_stream_);
   if (error == cudaSuccess) error = cudaStreamSynchronize(allocation_stream_);
   if (error == cudaSuccess) return data;
@@ -149,6 +168,9 @@ void CudaDevice::FreeRaw(void* data, size_t bytes, Place place) {
     spare_host_.emplace_back(bytes, data);
     spare_host_bytes_ += bytes;
     TrimSpareHost(kMostSpareHostBytes);
+  } else if (pool_ == nullptr) {
+    cudaStreamSynchronize(stream());
+    cudaFree(data);
   } else {
     cudaFreeAsync(data, stream());
   }

@@ -21,10 +21,12 @@ absl::Status ToStatus(cudaError_t error, std::string_view what);
 absl::StatusOr<cudaDeviceProp> FindGpu();
 
 // That GPU. Buffers come from a stream-ordered pool, which packs them tightly and
-// frees them without stopping the device. The pool keeps what is freed for the next session.
+// frees them without stopping the device. The pool keeps what is freed until ReleaseFreed.
+// A GPU that has no pools, as some vGPUs, gets plain allocations, whose freeing waits for it.
 class CudaDevice final : public Device {
  public:
-  static absl::StatusOr<std::shared_ptr<CudaDevice>> Open();
+  // Without `pooled` it acts as if the GPU had no pools.
+  static absl::StatusOr<std::shared_ptr<CudaDevice>> Open(bool pooled = true);
 
   CudaDevice(const CudaDevice&) = delete;
   CudaDevice& operator=(const CudaDevice&) = delete;
@@ -41,6 +43,7 @@ class CudaDevice final : public Device {
   absl::Status ToYuv420p(const YuvArgs& args) override;
   absl::StatusOr<std::unique_ptr<Event>> NewEvent() override;
   absl::Status Synchronize() override;
+  void ReleaseFreed() override;
   size_t ResidentBytes() const override;
 
  private:
