@@ -43,6 +43,18 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations: {summary: "Sessions take turns at the memory of {{ $labels.pod }}."}
+        - alert: VaestreamWaitingForHostMemory
+          expr: vaestream_host_memory_waiting_sessions > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "Sessions take turns to send chunks to {{ $labels.pod }}."}
+        - alert: VaestreamInexact
+          expr: >-
+            vaestream_verified_psnr_db{precision="fp16"} < 60
+            or vaestream_verified_psnr_db{precision="bf16"} < 48
+            or vaestream_verified_psnr_db < 40
+          labels: {severity: warning}
+          annotations: {summary: "{{ $labels.model }} misses its bar in {{ $labels.pod }}."}
         # One latent plays for 0.25 s at 16 frames a second.
         - alert: VaestreamSlowSteps
           expr: histogram_quantile(0.9, rate(vaestream_step_seconds_bucket[5m])) > 0.25

@@ -65,12 +65,8 @@ class Pod:
                 assert entry["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.namespace"}}
             variables[entry["name"]] = expand(entry.get("value", self.namespace))
         command = [*container.get("command", [BINARY]), *map(expand, container["args"])]
-        # Tests run side by side, so they neither spin nor take a GPU.
-        host = {
-            "PATH": os.environ["PATH"],
-            "OMP_WAIT_POLICY": "passive",
-            "CUDA_VISIBLE_DEVICES": "",
-        }
+        # Tests run side by side, so they take no GPU.
+        host = {"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""}
         return command, host | variables
 
     def probe(self, kind):

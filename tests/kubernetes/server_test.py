@@ -43,6 +43,14 @@ def test_a_gpu_pod_serves_only_pinned_weights_with_tls_and_a_token(overlay, tmp_
         f.name for f in (DEMO / "model").iterdir()
     }
 
+    without_a_gpu = finish(pod, pod.container)
+    assert (without_a_gpu.returncode, without_a_gpu.stdout) == (1, "")
+    assert "fp16 needs a GPU" in without_a_gpu.stderr
+    arguments = pod.container["args"]
+    arguments[arguments.index("--precision=fp16")] = "--operators=cpu"
+    # The machine may be smaller than the pod.
+    pod.container["args"] = [one for one in arguments if not one.startswith("--host-memory-mib")]
+
     unpinned = finish(pod, pod.container)
     assert (unpinned.returncode, unpinned.stdout) == (1, "")
     [digest] = re.findall(r"have the digest (sha256:\w+)", unpinned.stderr)
@@ -67,6 +75,29 @@ def test_a_cpu_pod_decodes_the_demo(tmp_path, secrets):
             *("--space", "normalized", "-o", tmp_path / "frames.npy"),
         )
     assert b"(49, 192, 320, 3)" in (tmp_path / "frames.npy").read_bytes()[:128]
+
+
+def mebibytes(quantity):
+    return int(quantity[:-2]) * {"Mi": 1, "Gi": 1024}[quantity[-2:]]
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_the_memory_flags_fit_the_pods_limit(overlay):
+    [container] = find(overlay, "Deployment")["spec"]["template"]["spec"]["containers"]
+    flags = dict(argument.partition("=")[::2] for argument in container["args"])
+    needed = 1.25 * int(flags["--host-memory-mib"])
+    if flags.get("--operators") == "cpu":
+        needed += int(flags["--memory-mib"]) + 256  # For the program.
+    else:
+        needed += 3072  # An allowance for the program with CUDA's libraries.
+    limit = mebibytes(container["resources"]["limits"]["memory"])
+    assert 0.9 * limit < needed <= limit
+
+
+def test_the_gpu_pods_volume_holds_either_wan_vae():
+    volumes = find("gpu", "Deployment")["spec"]["template"]["spec"]["volumes"]
+    [size] = (volume["emptyDir"]["sizeLimit"] for volume in volumes if volume["name"] == "weights")
+    assert mebibytes(size) << 20 > 2.82e9
 
 
 def seconds_to_drain(spec):

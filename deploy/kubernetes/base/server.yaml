@@ -41,6 +41,7 @@ spec:
             - --probe-listen=0.0.0.0:50052
             - --metrics=0.0.0.0:9090
             - --drain-seconds=10
+            - --client-header=x-forwarded-for
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: probe, containerPort: 50052}

@@ -49,4 +49,4 @@ spec:
             limits: {memory: 16Gi, nvidia.com/gpu: 1}
       volumes:
         - name: weights
-          emptyDir: {sizeLimit: 2Gi}
+          emptyDir: {sizeLimit: 4Gi} # Wan 2.1's VAE takes 0.5 GB, and Wan 2.2's 2.82.
