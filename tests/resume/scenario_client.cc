@@ -6,6 +6,9 @@
 //   finish
 //
 // It prints a line for each callback, and answers `finish` with "status CODE MESSAGE".
+//
+// With a number of channels as its argument it suits a real model, for the soak: each letter gives
+// a latent of one cell, and frames are printed in hex.
 #include <cstdio>
 #include <iostream>
 #include <memory>
@@ -14,11 +17,14 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "client/resuming_session.h"
 
 namespace vaestream::client {
 namespace {
+
+int channels = 1;
 
 absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
   std::string addresses;
@@ -28,7 +34,8 @@ absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
   uint64_t first_wanted = 0;
   CHECK(std::cin >> addresses >> resume_seconds >> stall_seconds >> first >> first_wanted);
   v1::Open open;
-  open.set_channels(1);
+  open.set_channels(channels);
+  open.set_space(v1::LATENT_SPACE_RAW);
   open.set_height(1);
   open.set_width(1);
   open.set_first_latent(first);
@@ -36,7 +43,9 @@ absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
   const Callbacks callbacks = {
       .on_frame =
           [](const Frame& frame) {
-            absl::PrintF("frame %d %s\n", frame.index, frame.data);
+            absl::PrintF(
+                "frame %d %s\n", frame.index,
+                channels == 1 ? std::string(frame.data) : absl::BytesToHexString(frame.data));
             return absl::OkStatus();
           },
       .on_chunk_done =
@@ -51,7 +60,12 @@ absl::StatusOr<std::unique_ptr<ResumingSession>> Open() {
 }
 
 absl::Status Send(ResumingSession& session, const std::string& letters) {
-  const std::vector<float> codes(letters.begin(), letters.end());
+  std::vector<float> codes;
+  for (const unsigned char letter : letters) {
+    for (int c = 0; c < channels; ++c) {
+      codes.push_back(channels == 1 ? letter : static_cast<float>(letter * (c + 3) % 17 - 8) / 4);
+    }
+  }
   return session.Send(v1::DATA_TYPE_FLOAT32, v1::LAYOUT_TCHW,
                       {reinterpret_cast<const char*>(codes.data()), sizeof(float) * codes.size()});
 }
@@ -72,7 +86,8 @@ absl::Status RunSession() {
 }  // namespace
 }  // namespace vaestream::client
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc > 1) vaestream::client::channels = std::stoi(argv[1]);
   for (std::string command; std::cin >> command;) {
     CHECK_EQ(command, "open");
     const absl::Status status = vaestream::client::RunSession();
