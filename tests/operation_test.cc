@@ -158,6 +158,19 @@ TEST_P(OperationTest, AMissingOrWrongTokenGetsNowhere) {
   EXPECT_THAT(Security::Load({.client_ca = "ca.pem"}), Invalid("--tls-cert"));
 }
 
+TEST_P(OperationTest, AClientReadsItsTokenAgainForEachConnection) {
+  options_.security.token = WriteFile("tokens", "one\ntwo\n");
+  ServeSeededModel();
+  const auto replicas =
+      Must(client::Replicas::Create(server_->address(), {.token_file = WriteFile("sent", "old")}));
+  EXPECT_THAT(replicas->ListModels(), Fails(StatusCode::kUnauthenticated));
+  // An empty file, as in the middle of a change, leaves the last token in use.
+  for (const char* token : {"one", "two", ""}) {
+    WriteFile("sent", token);
+    EXPECT_THAT(replicas->ListModels(), IsOk()) << token;
+  }
+}
+
 TEST_P(OperationTest, AMissingOrWrongCertificateGetsNowhereButProbesDo) {
   const Identity server("server"), member("member"), stranger("stranger");
   const auto call = [&](const Identity& trusted, const Identity* shown) {

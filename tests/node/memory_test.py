@@ -33,7 +33,8 @@ def test_a_hundred_hogs_stay_within_the_budget_and_memory_returns(serve, plain):
         assert 500 * MIB < server.metric("host_memory_reserved_bytes") <= 1024 * MIB
         np.testing.assert_array_equal(server.decode(clip), expected)
     print("MiB before:", before, "at most:", server.memory_mib("VmHWM"))
-    assert server.memory_mib("VmHWM") < 1024
+    # The program, two loans of 192 MiB, and every stream's window and reservation.
+    assert server.memory_mib("VmHWM") < 700
     wait_for(lambda: server.memory_mib() < before + 48)
     print("after:", server.memory_mib())
     assert server.metric("host_memory_reserved_bytes") == 0
