@@ -1,5 +1,7 @@
 #include "cli/clip_view.h"
 
+#include <ranges>
+
 #include "absl/log/check.h"
 
 namespace vaestream::cli {
@@ -53,9 +55,9 @@ void ClipView::Narrow(Axis& axis, int64_t first, int64_t count) {
 std::string ClipView::Read(int64_t item, int64_t first, int64_t count) const {
   CHECK(item >= 0 && item < items() && first >= 0 && count >= 0 && first + count <= latents());
   int64_t clip = start_;
-  for (auto axis = batch_.rbegin(); axis != batch_.rend(); ++axis) {
-    clip += axis->Offset(item % axis->extent);
-    item /= axis->extent;
+  for (const Axis& axis : std::views::reverse(batch_)) {
+    clip += axis.Offset(item % axis.extent);
+    item /= axis.extent;
   }
   const auto size = static_cast<int64_t>(ByteSize(*array_.dtype));
   // How many values lie together in the array.

@@ -38,7 +38,7 @@ absl::Status CheckBeforeLoading(const DecodeOptions& options) {
   const auto check = [](const absl::StatusOr<Clip>& clip) {
     return clip.ok() ? CheckOutput(*clip) : clip.status();
   };
-  const absl::Status likeliest = check(Clip::Open(options, std::nullopt));
+  absl::Status likeliest = check(Clip::Open(options, std::nullopt));
   if (!absl::IsInvalidArgument(likeliest)) return likeliest;
   for (const Variant* variant : Variants()) {
     v1::Model model;

@@ -29,7 +29,7 @@ namespace fs = std::filesystem;
 
 // While one clip's file is read and another's output is finished, a third keeps the device busy.
 constexpr int kJobsForAReplica = 3;
-constexpr absl::Duration kTick = absl::Milliseconds(50);
+constexpr absl::Duration kPollTime = absl::Milliseconds(50);
 // How long a server may stay full after our other sessions on it have ended.
 constexpr absl::Duration kWaitForRoom = absl::Seconds(1);
 
@@ -128,7 +128,7 @@ class Workers {
         progress.Show(absl::StrCat(tally_.settled(), " of ", tally_.total, " clips",
                                    failed > 0 ? absl::StrCat(", ", failed, " failed") : ""),
                       frames_);
-      } while (thread.wait_for(absl::ToChronoMilliseconds(kTick)) != std::future_status::ready);
+      } while (thread.wait_for(absl::ToChronoMilliseconds(kPollTime)) != std::future_status::ready);
       thread.get();
     }
     return Stopped();
@@ -195,7 +195,7 @@ class Workers {
       if (!refused) return status;
     }
     const absl::WriterMutexLock alone(turn_);
-    for (const absl::Time start = absl::Now();; absl::SleepFor(4 * kTick)) {
+    for (const absl::Time start = absl::Now();; absl::SleepFor(4 * kPollTime)) {
       const absl::Status status = Attempt(task, refused);
       if (!refused) return status;
       const bool lost = absl::IsUnavailable(status);

@@ -18,7 +18,7 @@ std::string DropFrames::Describe() const { return absl::StrCat("drop ", count); 
 
 absl::StatusOr<ValueShape> DropFrames::Shape(Shapes inputs) const {
   ValueShape shape = inputs[0];
-  if (const absl::Status status = CheckCount(count, shape); !status.ok()) return status;
+  if (absl::Status status = CheckCount(count, shape); !status.ok()) return status;
   shape.offset -= count;
   return shape;
 }
@@ -30,7 +30,7 @@ absl::StatusOr<ValueShape> PrependFrames::Shape(Shapes inputs) const {
   if (inputs[0].channels != shape.channels || inputs[0].scale != shape.scale) {
     return absl::InvalidArgumentError("its inputs' frames differ in shape");
   }
-  if (const absl::Status status = CheckCount(count, inputs[0]); !status.ok()) return status;
+  if (absl::Status status = CheckCount(count, inputs[0]); !status.ok()) return status;
   shape.offset += count;
   return shape;
 }

@@ -19,7 +19,9 @@ DEPTH = 4
 def fresh(address, letters):
     if not letters:
         return []
-    return [frame.tobytes() for frame in vaestream.decode(address, latents_of(letters), space="raw")]
+    return [
+        frame.tobytes() for frame in vaestream.decode(address, latents_of(letters), space="raw")
+    ]
 
 
 class Run:

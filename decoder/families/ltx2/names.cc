@@ -23,7 +23,7 @@ constexpr char kNoiseInput[] = "decoder.conv_in_x_t.weight";
 // A whole model's file has the video VAE under "vae.", beside an audio VAE with much the same
 // names.
 std::optional<std::string> FindPrefix(const NamedArrays& arrays) {
-  for (const std::string prefix : {"vae.", ""}) {
+  for (std::string prefix : {"vae.", ""}) {
     const auto has = [&](const char* name) { return arrays.contains(prefix + name); };
     const bool video = has(kNoiseInput) || has("decoder.mid_block.resnets.0.conv1.conv.weight") ||
                        has("decoder.up_blocks.0.res_blocks.0.conv1.conv.weight");

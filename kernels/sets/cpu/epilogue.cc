@@ -22,7 +22,7 @@ void Normalize(std::span<const float> sum, const float* gamma, NormMode norm, fl
 }
 
 // Adds `weight` times the pixel at `offset` of `page`, if there is one.
-void Add(std::span<float> sum, float weight, const void* page, int64_t offset) {
+void AddScaled(std::span<float> sum, float weight, const void* page, int64_t offset) {
   if (page == nullptr || weight == 0) return;
   const float* from = static_cast<const float*>(page) + offset;
 #pragma omp simd
@@ -62,8 +62,8 @@ void MixPixel(const MixArgs& args, const MixArgs::Pages& pages, int64_t pixel) {
   const auto row = [&](int t) { return std::span<float>(rows[t], args.channels); };
   for (int t = 0; t < args.frames; ++t) {
     std::copy_n(args.bias, args.channels, rows[t]);
-    for (int j = 0; j < points; ++j) Add(row(t), args.before[t][j], pages.in[j], offset);
-    Add(row(t), 1, pages.residual[t], offset);
+    for (int j = 0; j < points; ++j) AddScaled(row(t), args.before[t][j], pages.in[j], offset);
+    AddScaled(row(t), 1, pages.residual[t], offset);
   }
   for (int t = 0; t < args.frames; ++t) Store(row(t), pages.raw[t], offset);
   if (args.norm == NormMode::kNone) return;
@@ -72,8 +72,8 @@ void MixPixel(const MixArgs& args, const MixArgs::Pages& pages, int64_t pixel) {
   const std::span<float> point = row(args.frames);
   for (int j = 0; j < points; ++j) {
     std::ranges::fill(point, 0);
-    for (int t = 0; t < 2; ++t) Add(point, args.after[j][t], pages.kept[t], offset);
-    for (int t = 0; t < args.frames; ++t) Add(point, args.after[j][t + 2], rows[t], 0);
+    for (int t = 0; t < 2; ++t) AddScaled(point, args.after[j][t], pages.kept[t], offset);
+    for (int t = 0; t < args.frames; ++t) AddScaled(point, args.after[j][t + 2], rows[t], 0);
     Store(point, pages.normed[j], offset);
   }
   for (int t = 0; t < 2; ++t) Store(row(args.frames - 2 + t), pages.kept[t], offset);

@@ -47,6 +47,7 @@ __device__ __forceinline__ void MultiplyAdd(float (&sums)[4], const uint32_t (&a
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the instructions.
   if constexpr (std::is_same_v<T, __half>) {
     VAESTREAM_MMA("f16");
   } else {

@@ -56,8 +56,9 @@ __global__ void __launch_bounds__(kThreads)
   if (spot.channel >= args.rotated) return in.Store(args.out[blockIdx.y], element);
 
   const int first = spot.channel % args.head_size;
-  const auto row = static_cast<float>(static_cast<int>(spot.pixel) / args.extent.width);
-  const auto column = static_cast<float>(static_cast<int>(spot.pixel) % args.extent.width);
+  const int y = static_cast<int>(spot.pixel) / args.extent.width;
+  const auto row = static_cast<float>(y);
+  const auto column = static_cast<float>(static_cast<int>(spot.pixel) - y * args.extent.width);
   float gamma[kSize], values[kSize];
   LoadFloats(args.gamma + first, gamma);
 #pragma unroll

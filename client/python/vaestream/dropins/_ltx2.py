@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from diffusers import AutoencoderKLLTX2Video
@@ -15,7 +15,7 @@ from ._remote import Remote, check_is_batch, no_encoder
 
 _log = logging.getLogger("vaestream")
 
-Generators = torch.Generator | Sequence[torch.Generator] | None
+Generators: TypeAlias = torch.Generator | Sequence[torch.Generator] | None
 
 
 class RemoteLTX2VAE(AutoencoderKLLTX2Video, metaclass=PassesForLocal):
