@@ -8,7 +8,7 @@
 namespace vaestream {
 namespace {
 
-constexpr int kChannels = 128;
+constexpr int kLtx2Channels = 128;
 constexpr const char* kModels[] = {"synthetic:ltx2.5", "synthetic:ltx2.5-diffusion"};
 
 class Ltx2Test : public ServerTest {
@@ -50,7 +50,7 @@ class Ltx2Test : public ServerTest {
 };
 
 TEST_P(Ltx2Test, NoInterruptionChangesAByte) {
-  const Clip clip = Clip::Seeded(1, 46, {7, 9}, kChannels);
+  const Clip clip = Clip::Seeded(1, 46, {7, 9}, kLtx2Channels);
   for (const char* model : kModels) {
     SCOPED_TRACE(model);
     options_.limits = {};
@@ -73,7 +73,7 @@ TEST_P(Ltx2Test, NoInterruptionChangesAByte) {
 // The clip's last stage has more than 2^32 values in all.
 TEST_P(Ltx2Test, ALongLargeClipEndsAsAResumedOneDoes) {
   Serve(Must(LoadModel(kModels[0])));
-  const Clip clip = Clip::Seeded(2, 48, {32, 48}, kChannels);
+  const Clip clip = Clip::Seeded(2, 48, {32, 48}, kLtx2Channels);
   const Frames whole = DecodeFrom(clip, 0);
   EXPECT_TRUE(DecodeFrom(clip, 46) == Frames(whole.end() - 16, whole.end()));
 }
@@ -83,7 +83,7 @@ TEST_P(Ltx2Test, SizesThatNoTileDivides) {
   for (const char* model : kModels) {
     Serve(Must(LoadModel(model)));
     for (const Extent latent : {Extent{7, 7}, {11, 9}, {26, 38}}) {
-      const Clip clip = Clip::Seeded(3, 1, latent, kChannels);
+      const Clip clip = Clip::Seeded(3, 1, latent, kLtx2Channels);
       EXPECT_THAT(Decode(clip, Opening(clip)),
                   testing::ElementsAre(testing::SizeIs(latent.Scaled(32).pixels() * 3)));
     }
