@@ -15,9 +15,17 @@ void Normalize(std::span<const float> sum, const float* gamma, NormMode norm, fl
   float squares = 0;
   for (const float value : sum) squares += value * value;
   const float scale = 1 / std::max(std::sqrt(squares + epsilon), kLeastLength);
-  for (size_t c = 0; c < sum.size(); ++c) {
-    const float value = sum[c] * scale * gamma[c];
-    normed[c] = norm == NormMode::kSilu ? value / (1 + std::exp(-value)) : value;
+#pragma omp simd
+  for (size_t c = 0; c < sum.size(); ++c) normed[c] = sum[c] * scale * gamma[c];
+  if (norm != NormMode::kSilu) return;
+  // The calls have a loop of their own, so that the divisions can be vectorized.
+  float powers[kWidestForm];
+  for (size_t first = 0; first < sum.size(); first += kWidestForm) {
+    const size_t count = std::min<size_t>(kWidestForm, sum.size() - first);
+    float* values = normed + first;
+    for (size_t c = 0; c < count; ++c) powers[c] = std::exp(-values[c]);
+#pragma omp simd
+    for (size_t c = 0; c < count; ++c) values[c] /= 1 + powers[c];
   }
 }
 
@@ -44,8 +52,12 @@ void FinishPixel(const EpilogueArgs& args, const EpilogueArgs::Frame& frame, int
   float* normed =
       args.int8_scale > 0 || args.norm == NormMode::kNone ? unrounded : in_page(frame.normed);
   const std::span<float> sum(frame.raw != nullptr ? in_page(frame.raw) : normed, args.channels);
-  for (int c = 0; c < args.channels; ++c) {
-    sum[c] = in[c] + frame.bias[c] + (residual != nullptr ? residual[offset + c] : 0);
+  if (residual != nullptr) {
+#pragma omp simd
+    for (size_t c = 0; c < sum.size(); ++c) sum[c] = in[c] + frame.bias[c] + residual[offset + c];
+  } else {
+#pragma omp simd
+    for (size_t c = 0; c < sum.size(); ++c) sum[c] = in[c] + frame.bias[c];
   }
   if (args.norm == NormMode::kNone) return;
   Normalize(sum, args.gamma, args.norm, args.epsilon, normed);
