@@ -202,7 +202,8 @@ struct Subject {
   }
 };
 
-absl::Status CheckKernel(OperatorSet& set, const OpCase& test, Subject& subject, int kernel) {
+absl::Status CheckKernel(OperatorSet& set, const OpCase& test, Subject& subject,
+                         std::optional<int> kernel) {
   GuardedRun run(set, test);
   RETURN_IF_ERROR(run.Prepare(*subject.op, kernel, subject.jobs));
   RETURN_IF_ERROR(run.Run(nullptr));
@@ -230,6 +231,12 @@ absl::Status CheckOperator(OperatorSet& set, const OpCase& test) {
         << kernels[kernel] << ": ";
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckPickedKernel(OperatorSet& set, const OpCase& test) {
+  Subject subject;
+  RETURN_IF_ERROR(subject.Prepare(set, test));
+  return CheckKernel(set, test, subject, std::nullopt);
 }
 
 absl::StatusOr<std::vector<Timeline::Row>> TimeOperator(OperatorSet& set, const OpCase& test,

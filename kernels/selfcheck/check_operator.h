@@ -14,6 +14,9 @@ namespace vaestream {
 // value, if a result is off by more than rounding allows or a buffer's margin is written.
 absl::Status CheckOperator(OperatorSet& set, const OpCase& test);
 
+// The same for the one kernel that the set picks for the case's shape.
+absl::Status CheckPickedKernel(OperatorSet& set, const OpCase& test);
+
 // The time of each kernel that the set picks for the case, over `rounds` runs.
 absl::StatusOr<std::vector<Timeline::Row>> TimeOperator(OperatorSet& set, const OpCase& test,
                                                         int rounds);

@@ -47,4 +47,8 @@ absl::Status SelfCheck(OperatorSet& set, const Fused& fused) {
   return CheckOperator(set, test);
 }
 
+absl::Status SelfCheckAt(OperatorSet& set, const Fused& fused, LaunchShape shape) {
+  return CheckPickedKernel(set, {.fused = fused, .shape = shape, .sampled_pixels = 4});
+}
+
 }  // namespace vaestream

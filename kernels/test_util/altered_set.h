@@ -25,7 +25,7 @@ class AlteredSet final : public OperatorSet {
     int copies = 1;
     std::function<void(const Fused&, std::span<Weights>)> spoil;
     std::function<absl::Status(const Job&, int copy)> after_run;
-    std::function<void()> before_bind = [] {};
+    std::function<void(LaunchShape)> before_bind = [](LaunchShape) {};
   };
 
   AlteredSet(std::shared_ptr<OperatorSet> inner, Changes changes)
@@ -72,7 +72,7 @@ class AlteredSet final : public OperatorSet {
         : inner(std::move(inner)), changes(changes) {}
     absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
                                                              std::optional<int> kernel) override {
-      changes.before_bind();
+      changes.before_bind(shape);
       const int copy = kernel.value_or(0) % changes.copies;
       if (kernel) *kernel /= changes.copies;
       ASSIGN_OR_RETURN(auto bound, inner->Bind(shape, kernel));

@@ -93,9 +93,16 @@ std::optional<Residency::Eviction> Residency::ExpireIdle() {
 bool Residency::WakeOne() {
   const std::optional<Applicant> applicant = NextToWake();
   if (!applicant) return false;
-  const absl::Status allocation = Allocate(*applicant);
-  // It stays at the front of the queue, or small sessions could keep a large one waiting for ever.
-  if (absl::IsResourceExhausted(allocation)) return false;
+  absl::Status allocation = Allocate(*applicant);
+  if (absl::IsResourceExhausted(allocation)) {
+    // It stays at the front of the queue, or small sessions could keep a large one waiting for
+    // ever.
+    if (!HasStarved(*applicant)) return false;
+    allocation = absl::UnavailableError(absl::StrFormat(
+        "the session could not wake for %s, since another program holds the memory; "
+        "resume it on another replica: %s",
+        absl::FormatDuration(limits_.hold_time), allocation.message()));
+  }
   wake_queue_.pop_front();
   if (const auto position = MarkWoken(applicant->id, allocation)) {
     device_.Restart(applicant->id, applicant->request, *position);
@@ -103,6 +110,14 @@ bool Residency::WakeOne() {
               << position->first_wanted;
   }
   return true;
+}
+
+bool Residency::HasStarved(const Applicant& applicant) {
+  const bool has_room = CheckRoom(applicant).ok();
+  const absl::MutexLock lock(state_.mutex);
+  absl::Time& since = state_.sessions.at(applicant.id).starved_since;
+  since = has_room ? std::min(since, absl::Now()) : absl::InfiniteFuture();
+  return absl::Now() - since >= limits_.hold_time;
 }
 
 std::optional<Residency::Applicant> Residency::NextToWake() {
@@ -127,6 +142,7 @@ std::optional<SessionQueue::Position> Residency::MarkWoken(SessionId id,
   SessionRecord& session = state_.sessions.at(id);
   if (!session.queue.WantsWake()) return std::nullopt;
   ++state_.wakes;
+  session.starved_since = absl::InfiniteFuture();
   session.Notify();
   return session.queue.Wake();
 }

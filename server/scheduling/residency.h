@@ -75,6 +75,8 @@ class Residency {
   // Ends the sessions that have been idle too long, until it finds one that is only to be parked.
   std::optional<Eviction> ExpireIdle() ABSL_LOCKS_EXCLUDED(state_.mutex);
   std::optional<Applicant> NextToWake() ABSL_LOCKS_EXCLUDED(state_.mutex);
+  // Whether the device has refused it, for Limits::hold_time, memory that no session holds.
+  bool HasStarved(const Applicant& applicant) ABSL_LOCKS_EXCLUDED(state_.mutex);
   // Returns where the session goes on, unless `allocation` failed or it has ended meanwhile.
   std::optional<SessionQueue::Position> MarkWoken(SessionId id, const absl::Status& allocation)
       ABSL_LOCKS_EXCLUDED(state_.mutex);

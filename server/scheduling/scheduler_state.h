@@ -59,6 +59,8 @@ struct SessionRecord {
   bool yielding = false;  // It starts nothing more, so that it can be evicted.
   int in_flight = 0;      // Its tasks that have started and not yet completed.
   int64_t steps = 0;      // Started since it last became resident.
+  // When it first failed to wake although the other sessions left it room.
+  absl::Time starved_since = absl::InfiniteFuture();
 
   void Notify() const {
     if (on_change) on_change();

@@ -37,9 +37,9 @@ class SchedulerTest : public testing::Test {
     const auto after_run = [this](const Job&, int) {
       return device_lost_ ? absl::InternalError("illegal address") : absl::OkStatus();
     };
-    return MakeDecoder(
-        Must(BuildModel(wan::SyntheticWan21(4))),
-        CpuSetWith({.after_run = after_run, .before_bind = [this] { before_bind_(); }}));
+    return MakeDecoder(Must(BuildModel(wan::SyntheticWan21(4))),
+                       CpuSetWith({.after_run = after_run,
+                                   .before_bind = [this](LaunchShape) { before_bind_(); }}));
   }
 
   static Scheduler::View WaitFor(const Handle& handle, bool (*done)(const Scheduler::View&)) {
@@ -210,6 +210,38 @@ TEST_F(SchedulerTest, AParkedSessionResetsAndDrains) {
   EXPECT_THAT(Finish(second), Fails(StatusCode::kUnavailable));
   second.reset();
   EXPECT_TRUE(Take(first, 3) == expected);
+}
+
+TEST_F(SchedulerTest, AParkedSessionMovesOnIfItsMemoryWasTakenFromOutside) {
+  Limit({.park_time = absl::ZeroDuration(), .hold_time = absl::Milliseconds(200)});
+  constexpr size_t kRoom = 64 << 20;
+  Device& device = decoder_->backend().device();
+  const size_t weights = device.allocated_bytes();
+  device.set_memory_limit(weights + kRoom);
+  const Handle parked = Start(0);
+  while (device.allocated_bytes() > weights) absl::SleepFor(absl::Milliseconds(1));
+  Buffer taken = Must(device.Allocate(kRoom));
+  const absl::Time start = absl::Now();
+  Push(parked, 0, 1);
+  EXPECT_THAT(Finish(parked), Fails(StatusCode::kUnavailable, "could not wake"));
+  EXPECT_GE(absl::Now() - start, absl::Milliseconds(200));
+  taken.reset();
+  EXPECT_THAT(Finish(Start(2)), absl_testing::IsOkAndHolds(5));
+}
+
+TEST(WarmUpTest, FindsAKernelThatIsWrongOnlyOnWideFrames) {
+  bool wide = false;
+  const auto after_run = [&](const Job& job, int) {
+    if (wide && !job.outputs[0].empty()) *static_cast<float*>(job.outputs[0][0]) += 0.01F;
+    return absl::OkStatus();
+  };
+  const auto before_bind = [&](LaunchShape shape) { wide = shape.extent.width > 32; };
+  const auto owner = MakeDecoder(Must(BuildModel(wan::SyntheticWan21(4))),
+                                 CpuSetWith({.after_run = after_run, .before_bind = before_bind}));
+  Decoder* decoder = owner.get();
+  EXPECT_THAT(WarmUp({&decoder, 1}, {{{16, 32}}}), absl_testing::IsOk());
+  EXPECT_THAT(WarmUp({&decoder, 1}, {{{16, 40}}}),
+              Fails(StatusCode::kDataLoss, "failed its self-check"));
 }
 
 TEST(SessionQueueTest, ARebuildIsAFewTasksOfAStepAtMost) {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "decoder/runtime/latents.h"
+#include "decoder/runtime/size_check.h"
 #include "kernels/selfcheck/seeded.h"
 
 namespace vaestream {
@@ -57,6 +58,17 @@ absl::Status Time(Decoder& decoder, Workload workload, StepCosts& costs) {
   return absl::OkStatus();
 }
 
+absl::Status Check(const Decoder& decoder, Extent latent) {
+  // Loading the model has checked frames as small as these.
+  if (std::max(latent.height, latent.width) == decoder.info().least_latent_side) {
+    return absl::OkStatus();
+  }
+  absl::Status status = CheckKernelsAt(decoder.schedule(), latent);
+  if (!absl::IsResourceExhausted(status)) return status;
+  LOG(WARNING) << "There is no room to check the kernels at this size: " << status.message();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<StepCosts> WarmUp(std::span<Decoder* const> decoders,
@@ -64,19 +76,21 @@ absl::StatusOr<StepCosts> WarmUp(std::span<Decoder* const> decoders,
   StepCosts costs;
   for (int model = 0; model < std::ssize(decoders); ++model) {
     Decoder& decoder = *decoders[model];
-    const auto time = [&](Extent frame) {
+    const auto warm = [&](Extent frame) -> absl::Status {
       const auto side = [&info = decoder.info()](int pixels) {
         return std::max(CeilDiv(pixels, info.spatial_stride), info.least_latent_side);
       };
-      return Time(decoder, {model, {side(frame.height), side(frame.width)}}, costs);
+      const Extent latent = {side(frame.height), side(frame.width)};
+      RETURN_IF_ERROR(Time(decoder, {model, latent}, costs));
+      return Check(decoder, latent);
     };
     for (const Extent frame : frames) {
-      RETURN_IF_ERROR(time(frame)).SetPrepend() << "cannot warm up: ";
+      RETURN_IF_ERROR(warm(frame)).SetPrepend() << "cannot warm up: ";
     }
     if (!frames.empty()) continue;
     const bool on_gpu = decoder.backend().name() != kCpuSet;
-    absl::Status status = time(on_gpu ? kUsualFrame : Extent{1, 1});
-    if (on_gpu && absl::IsResourceExhausted(status)) status = time({1, 1});
+    absl::Status status = warm(on_gpu ? kUsualFrame : Extent{1, 1});
+    if (on_gpu && absl::IsResourceExhausted(status)) status = warm({1, 1});
     RETURN_IF_ERROR(status).SetPrepend() << "cannot warm up: ";
   }
   return costs;

@@ -11,8 +11,8 @@
 namespace vaestream {
 
 // Decodes a few latents with each decoder at each size of `frames`, which plans the size and loads
-// its kernels, and returns what the steps cost. With no sizes: 832x480 on a GPU that has room for
-// it, and otherwise a single latent cell.
+// its kernels, checks those, and returns what the steps cost. With no sizes: 832x480 on a GPU that
+// has room for it, and otherwise a single latent cell.
 absl::StatusOr<StepCosts> WarmUp(std::span<Decoder* const> decoders,
                                  std::span<const Extent> frames);
 
