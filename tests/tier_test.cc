@@ -1,6 +1,7 @@
 // How close each set and form comes to fp32, above all on the trained demo model.
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "decoder/families/wan/synthetic.h"
 #include "tests/test_util/harness.h"
@@ -95,6 +96,24 @@ TEST_P(Int8Test, AChannelThatDwarfsTheRestCostsNothing) {
                after);
   EXPECT_GE(before, 40.5);
   EXPECT_GE(after, 45.5);
+}
+
+TEST_P(Int8Test, LoudChannelsThatTheFiltersReadSoftlyCostLittle) {
+  const Clip clip = Clip::Seeded(1, 3, {4, 4});
+  Checkpoint checkpoint = wan::SyntheticWan21(16);
+  for (auto& [name, tensor] : checkpoint.tensors) {
+    const bool norm = name.ends_with("norm1.gamma") || name.ends_with("norm2.gamma");
+    const bool filter = name.ends_with(".conv1.weight") || name.ends_with(".conv2.weight");
+    if (!absl::StrContains(name, "resnets") || !(norm || filter)) continue;
+    const size_t channels = tensor.shape[norm ? 0 : 1];
+    const size_t taps = norm ? 1 : 27;
+    for (size_t i = 0; i < tensor.values.size(); ++i) {
+      if (i / taps % channels % 32 == 0) tensor.values[i] *= norm ? 8 : 0.125F;
+    }
+  }
+  const double worst = std::ranges::min(DistanceFromFp32(checkpoint, clip));
+  absl::PrintF("%s: %.1f dB\n", GetParam().name(), worst);
+  EXPECT_GE(worst, 41.5);
 }
 
 VAESTREAM_ON_INT8_TARGETS(Int8Test);

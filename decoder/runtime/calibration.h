@@ -11,8 +11,8 @@
 
 namespace vaestream {
 
-// Sets the scale of each value that `layers` store in 8 bits, by decoding a seeded clip with
-// `plain`, which is the same model lowered without forms. The scales depend on nothing but the
+// Sets the gains of each value that `layers` store in 8 bits, by decoding a seeded clip with
+// `plain`, which is the same model lowered without forms. The gains depend on nothing but the
 // weights and the backend, so replicas agree.
 absl::Status CalibrateInt8(Model& model, std::span<const Layer> layers, std::vector<Layer> plain,
                            std::shared_ptr<Backend> backend);

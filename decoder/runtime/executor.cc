@@ -20,7 +20,7 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeOperator(const Layer& layer,
     }
   };
   for (const int input : layer.fused.inputs()) {
-    by_part[input].int8_scale = weights[layer.nodes[input]].int8_scale;
+    by_part[input].int8_gain = weights[layer.nodes[input]].int8_gain;
   }
   exchange();
   const absl::Cleanup give_back = exchange;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 namespace vaestream {
 namespace {
@@ -62,27 +63,30 @@ void Rotate(std::span<float> pixel, bool inverse) {
   for (float& value : pixel) value *= scale;
 }
 
-void QuantizePixel(std::span<float> pixel, float scale, int8_t* levels) {
+void QuantizePixel(std::span<float> pixel, const float* gain, int8_t* levels) {
+  for (size_t c = 0; c < pixel.size(); ++c) pixel[c] *= gain[c];
   Rotate(pixel);
   for (const float value : pixel) {
-    const float level = std::fmin(std::fmax(value / scale, -kTopLevel), kTopLevel);
+    const float level = std::fmin(std::fmax(value, -kTopLevel), kTopLevel);
     *levels++ = static_cast<int8_t>(std::lrint(level));
   }
 }
 
-QuantizedFilter QuantizeFilter(const Conv& conv, const Weights& weights, float input_scale) {
+QuantizedFilter QuantizeFilter(const Conv& conv, const Weights& weights,
+                               std::span<const float> input_gain) {
   QuantizedFilter quantized = {weights.filter, std::vector<float>(conv.out_channels)};
   const int64_t size = conv.filter_size();
 #pragma omp parallel for if (weights.filter.size() > 1 << 16)
   for (int64_t f = 0; f < conv.out_channels; ++f) {
     const std::span<float> filter = std::span(quantized.levels).subspan(f * size, size);
     for (int64_t first = 0; first < size; first += conv.in_channels) {
+      for (int c = 0; c < conv.in_channels; ++c) filter[first + c] /= input_gain[c];
       Rotate(filter.subspan(first, conv.in_channels));
     }
-    float scale = std::max(std::abs(weights.bias[f]) * 0x1p-30F / input_scale, kLeastLength);
+    float scale = std::max(std::abs(weights.bias[f]) * 0x1p-30F, std::numeric_limits<float>::min());
     for (const float value : filter) scale = std::max(scale, std::abs(value) / kTopLevel);
     for (float& value : filter) value = std::rint(value / scale);
-    quantized.scale[f] = scale * input_scale;
+    quantized.scale[f] = scale;
   }
   return quantized;
 }

@@ -1,6 +1,6 @@
-// Form::kInt8 on the host. A pixel is stored as round(R * pixel / scale), within kTopLevel, where R
-// is the orthonormal Hadamard matrix of hadamard.h. The rotation spreads a few large channels over
-// all of them, so that one scale suits every channel. A filter that is rotated alike undoes it.
+// Form::kInt8 on the host. A pixel is stored as round(R * (gain * pixel)), within kTopLevel. Each
+// channel has its own gain, and R is the orthonormal Hadamard matrix of hadamard.h, which spreads a
+// large value over all channels. A filter that is divided by the gains and rotated undoes both.
 #ifndef VAESTREAM_KERNELS_FORMS_QUANTIZE_H_
 #define VAESTREAM_KERNELS_FORMS_QUANTIZE_H_
 
@@ -22,8 +22,8 @@ constexpr bool CanRotate(int channels) {
 // Multiplies one pixel by R, or by its inverse. CanRotate must hold for its size.
 void Rotate(std::span<float> pixel, bool inverse = false);
 
-// Rotates `pixel`, and writes its levels.
-void QuantizePixel(std::span<float> pixel, float scale, int8_t* levels);
+// Writes the levels of `pixel`, which it overwrites.
+void QuantizePixel(std::span<float> pixel, const float* gain, int8_t* levels);
 
 // A convolution's sum is scale * (levels . input levels) + bias.
 struct QuantizedFilter {
@@ -31,8 +31,8 @@ struct QuantizedFilter {
   std::vector<float> scale;   // For each filter. The bias over it fits 30 bits.
 };
 
-// `input_scale` is what one level of the input is worth.
-QuantizedFilter QuantizeFilter(const Conv& conv, const Weights& weights, float input_scale);
+QuantizedFilter QuantizeFilter(const Conv& conv, const Weights& weights,
+                               std::span<const float> input_gain);
 
 }  // namespace vaestream
 

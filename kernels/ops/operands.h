@@ -35,8 +35,8 @@ struct Weights {
   std::vector<float> filter;
   std::vector<float> bias;
   std::vector<float> gamma;
-  // What one level is worth, if the operator's result is stored in 8 bits.
-  float int8_scale = 0;
+  // If the operator's result is stored in 8 bits: for each channel, the levels in a value of 1.
+  std::vector<float> int8_gain;
 };
 
 struct PixelIndex {

@@ -44,7 +44,7 @@ absl::Status Compare(std::string_view what, PixelIndex at, std::span<const float
 class OutputCheck {
  public:
   OutputCheck(const OpCase& test, const GuardedRun& run, const Job& job, SeededJob& seeded,
-              DType dtype, int output, float int8_scale)
+              DType dtype, int output, std::span<const float> int8_gain)
       : test_(test),
         run_(run),
         job_(job),
@@ -55,7 +55,7 @@ class OutputCheck {
         pages_(job.outputs[output]),
         frames_(test.shape.frames * test.fused.time_factor()),
         channels_(seeded.shape(part_).channels),
-        int8_scale_(int8_scale) {
+        int8_gain_(int8_gain) {
     for (const Fused::Part& part : std::span(test.fused.parts).first(part_ + 1)) {
       exact_ = exact_ && (Is<Input>(part.op) || Is<Shuffle>(part.op) ||
                           (Is<Conv>(part.op) && test.copy_filter));
@@ -137,16 +137,17 @@ class OutputCheck {
     const double allowed = Allowed(expected);
     if (made_.form != Form::kInt8) return Expect("frame", pages_, at, expected, allowed);
     std::vector<float> rotated(expected.begin(), expected.end());
+    for (int c = 0; c < channels_; ++c) rotated[c] *= int8_gain_[c];
     Rotate(rotated);
     Channels levels;
     for (const float value : rotated) {
-      levels.push_back(std::clamp<double>(value / int8_scale_, -kTopLevel, kTopLevel));
+      levels.push_back(std::clamp<double>(value, -kTopLevel, kTopLevel));
     }
     ASSIGN_OR_RETURN(const auto stored,
                      run_.Read(pages_[at.frame], Offset(at) * channels_, channels_));
     std::vector<float> actual;
     for (const std::byte level : stored) actual.push_back(static_cast<int8_t>(level));
-    return Compare("8-bit frame", at, actual, levels, 0.5 + allowed / int8_scale_);
+    return Compare("8-bit frame", at, actual, levels, 0.5 + allowed * std::ranges::max(int8_gain_));
   }
 
   // The frames that are kept for the next tile, and the points of this one.
@@ -182,7 +183,7 @@ class OutputCheck {
   const Pages& pages_;
   const int frames_;
   const int channels_;
-  const double int8_scale_;
+  const std::span<const float> int8_gain_;
   bool exact_ = true;  // The output only moves data.
   double data_scale_ = test_.magnitude;
 };
@@ -212,7 +213,7 @@ absl::Status CheckKernel(OperatorSet& set, const OpCase& test, Subject& subject,
   for (int j = 0; j < test.jobs; ++j) {
     for (int output = 0; output < std::ssize(outputs); ++output) {
       const OutputCheck check(test, run, run.job(j), subject.jobs[j], set.dtype(), output,
-                              subject.weights[outputs[output]].int8_scale);
+                              subject.weights[outputs[output]].int8_gain);
       RETURN_IF_ERROR(check.Verify()).SetPrepend() << "output " << output << ": ";
     }
   }

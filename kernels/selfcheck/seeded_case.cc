@@ -14,8 +14,11 @@ namespace {
 // an index that wraps at a power of two lands on other values.
 constexpr int64_t kPeriod = 4099;
 
-// Takes `values` as rotated pixels and rounds them to whole levels. Returns the levels, and leaves
-// the plain pixels that these stand for.
+// A channel's gain in 8 bits, relative to the first's. The period divides no width or vector.
+float RelativeGain(size_t channel) { return 1 - static_cast<float>(channel % 11) / 22; }
+
+// Takes `values` as rotated pixels and rounds them to multiples of `scale`. Returns those levels,
+// and leaves the pixels as they were before the rotation.
 std::vector<std::byte> RoundToLevels(std::span<float> values, int channels, float scale) {
   std::vector<std::byte> levels(values.size());
 #pragma omp parallel for if (values.size() > 1 << 16)
@@ -46,7 +49,9 @@ Weights ConvWeights(const Conv& conv, bool copies, bool reads_int8) {
     const std::span<float> filter = std::span(weights.filter).subspan(f * size, size);
     filter[0] = radius;
     RoundToLevels(filter, conv.in_channels, radius / kTopLevel);
-    for (float& value : filter) value *= 1 - static_cast<float>(f % 7) / 14;
+    for (int64_t i = 0; i < size; ++i) {
+      filter[i] *= RelativeGain(i % conv.in_channels) * (1 - static_cast<float>(f % 7) / 14);
+    }
   }
   return weights;
 }
@@ -66,8 +71,11 @@ std::vector<Weights> SeededWeights(const OpCase& test) {
       const float root = std::sqrt(static_cast<float>(size));
       weights.gamma = SeededValues(3, size, root / 2, root);
     }
-    // An output's scale is small enough for some values to be clipped.
-    weights.int8_scale = (Is<Input>(part.op) ? test.magnitude : 1.8F) / kTopLevel;
+    // An output's gains are large enough for some values to be clipped.
+    const float gain = kTopLevel / (Is<Input>(part.op) ? test.magnitude : 1.35F);
+    for (int c = 0; part.form == Form::kInt8 && c < channels; ++c) {
+      weights.int8_gain.push_back(gain * RelativeGain(c));
+    }
   }
   return all;
 }
@@ -94,7 +102,10 @@ SeededJob::Pattern SeededJob::NewPattern(int part) {
 
 SeededJob::PageStart SeededJob::Store(int part, Pattern& pattern, Form form) const {
   if (form == Form::kInt8) {
-    return RoundToLevels(pattern, shapes_[part].channels, weights_[part].int8_scale);
+    const int channels = shapes_[part].channels;
+    PageStart levels = RoundToLevels(pattern, channels, 1 / weights_[part].int8_gain.front());
+    for (size_t i = 0; i < pattern.size(); ++i) pattern[i] /= RelativeGain(i % channels);
+    return levels;
   }
   PageStart bytes(pattern.size() * ByteSize(dtype_));
   FromFloats(pattern, dtype_, bytes.data());

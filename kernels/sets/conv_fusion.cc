@@ -117,8 +117,8 @@ Requirements ConvFusion::BasicRequirements() const {
 }
 
 FusionWeights FusionWeights::Of(const Fused& fused, std::span<const Weights> weights) {
-  FusionWeights found = {.in_scale = weights.front().int8_scale,
-                         .out_scale = weights.back().int8_scale};
+  FusionWeights found = {.in_gain = weights.front().int8_gain,
+                         .out_gain = weights.back().int8_gain};
   for (size_t i = 0; i < weights.size(); ++i) {
     if (Is<Conv>(fused.parts[i].op)) found.conv = &weights[i];
     if (!weights[i].gamma.empty()) found.gamma = weights[i].gamma;

@@ -52,8 +52,8 @@ struct ConvFusion {
 struct FusionWeights {
   const Weights* conv = nullptr;
   std::span<const float> gamma;
-  float in_scale = 0;  // Of Form::kInt8.
-  float out_scale = 0;
+  std::span<const float> in_gain;  // Of Form::kInt8.
+  std::span<const float> out_gain;
 
   static FusionWeights Of(const Fused& fused, std::span<const Weights> weights);
 };

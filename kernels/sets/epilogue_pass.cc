@@ -61,7 +61,7 @@ absl::Status EpiloguePass::Finish(std::span<const Job> jobs, Sums sums,
                        .gamma = options_.gamma,
                        .norm = epilogue.norm,
                        .epsilon = epilogue.epsilon,
-                       .int8_scale = rounds ? options_.int8_scale : 0};
+                       .int8_gain = rounds ? options_.int8_gain : nullptr};
   const int frames = options_.shape.frames;
   const int total = static_cast<int>(jobs.size()) * frames;
   for (int i = 0; i < total; ++i) {

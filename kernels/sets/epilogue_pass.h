@@ -28,7 +28,7 @@ class EpiloguePass {
     int time_split = 1;  // The frames that lie side by side in each pixel of the sums.
     const float* bias = nullptr;
     const float* gamma = nullptr;
-    float int8_scale = 0;
+    const float* int8_gain = nullptr;
   };
 
   // Where a job's sums are, for one frame or point.

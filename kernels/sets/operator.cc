@@ -1,5 +1,7 @@
 #include "kernels/sets/operator.h"
 
+#include <algorithm>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -38,9 +40,10 @@ absl::StatusOr<std::unique_ptr<Operator>> OperatorSet::Make(const Fused& fused,
   const std::vector<ValueShape> shapes = fused.shapes();
   for (size_t i = 0; i < weights.size(); ++i) {
     RETURN_IF_ERROR(CheckWeights(fused.parts[i].op, shapes[i].channels, weights[i]));
-    if (fused.parts[i].form == Form::kInt8 && !(weights[i].int8_scale > 0)) {
+    const auto gains = std::ranges::count_if(weights[i].int8_gain, [](float g) { return g > 0; });
+    if (fused.parts[i].form == Form::kInt8 && gains != shapes[i].channels) {
       return absl::InvalidArgumentError(
-          absl::StrCat(Describe(fused), ": a scale must be positive"));
+          absl::StrCat(Describe(fused), ": each channel needs a positive gain"));
     }
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Operator> made, MakeAccepted(fused, weights));

@@ -66,7 +66,7 @@ struct EpilogueArgs {
   const float* gamma = nullptr;
   NormMode norm = NormMode::kNone;
   float epsilon = 0;
-  float int8_scale = 0;  // If positive, `normed` is of Form::kInt8, with this scale.
+  const float* int8_gain = nullptr;  // If set, `normed` is of Form::kInt8, with these gains.
 };
 
 // The epilogue of all of a tile's frames at once, with one of Winograd's transforms on either side:

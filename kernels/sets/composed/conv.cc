@@ -17,7 +17,7 @@ struct DeviceConv {
   std::vector<std::unique_ptr<DenseConv>> convs;  // One, or one for each of Winograd's points.
   Buffer bias;
   Buffer gamma;
-  float out_scale;
+  Buffer out_gain;
 };
 
 using Plans = std::vector<std::unique_ptr<DenseConv::Plan>>;
@@ -50,7 +50,7 @@ class BoundConv final : public BoundOperator {
                    .time_split = fusion_.time_split,
                    .bias = AsFloats(conv.bias),
                    .gamma = AsFloats(conv.gamma),
-                   .int8_scale = conv.out_scale}) {}
+                   .int8_gain = AsFloats(conv.out_gain)}) {}
 
   size_t workspace_bytes() const override { return library_offset_ + plans_[0]->workspace_bytes(); }
 
@@ -146,7 +146,7 @@ class ConvOperator final : public Operator {
 
 // The filter that gives, from 8-bit levels held as numbers, what integer arithmetic would.
 std::vector<float> FilterForLevels(const Conv& conv, const FusionWeights& weights) {
-  auto [filter, scale] = QuantizeFilter(conv, *weights.conv, weights.in_scale);
+  auto [filter, scale] = QuantizeFilter(conv, *weights.conv, weights.in_gain);
   for (size_t i = 0; i < filter.size(); ++i) filter[i] *= scale[i / conv.filter_size()];
   return std::move(filter);
 }
@@ -157,14 +157,14 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeConv(const Host& host, const ConvF
                                                    const FusionWeights& weights) {
   const Conv& conv = fusion.conv;
   // The libraries pad only with zeros, so any other margin is the gather's job.
-  DeviceConv made = {.host = host,
-                     .fusion = fusion,
-                     .spec = {.in_channels = conv.in_channels,
-                              .out_channels = conv.out_channels,
-                              .time_taps = fusion.extra_frames() + 1,
-                              .space_taps = conv.window.space_taps(),
-                              .zeros = conv.window.space == Padding::kZeros ? conv.window.halo : 0},
-                     .out_scale = weights.out_scale};
+  DeviceConv made = {
+      .host = host,
+      .fusion = fusion,
+      .spec = {.in_channels = conv.in_channels,
+               .out_channels = conv.out_channels,
+               .time_taps = fusion.extra_frames() + 1,
+               .space_taps = conv.window.space_taps(),
+               .zeros = conv.window.space == Padding::kZeros ? conv.window.halo : 0}};
   const auto add = [&](std::span<const float> filter) -> absl::Status {
     ASSIGN_OR_RETURN(made.convs.emplace_back(), host.primitives.MakeConv(made.spec, filter));
     return absl::OkStatus();
@@ -180,6 +180,7 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeConv(const Host& host, const ConvF
   }
   ASSIGN_OR_RETURN(made.bias, host.device.Upload(weights.conv->bias, DType::kFp32));
   ASSIGN_OR_RETURN(made.gamma, host.device.Upload(weights.gamma, DType::kFp32));
+  ASSIGN_OR_RETURN(made.out_gain, host.device.Upload(weights.out_gain, DType::kFp32));
   return std::make_unique<ConvOperator>(std::move(made));
 }
 

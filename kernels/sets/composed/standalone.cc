@@ -26,24 +26,24 @@ class BoundEpilogue final : public BoundOperator {
 
 class StandaloneOperator final : public Operator {
  public:
-  StandaloneOperator(const Host& host, int channels, Buffer zeros, Buffer gamma, float int8_scale)
+  StandaloneOperator(const Host& host, int channels, Buffer zeros, Buffer gamma, Buffer int8_gain)
       : host_(host),
         channels_(channels),
         zeros_(std::move(zeros)),
         gamma_(std::move(gamma)),
-        int8_scale_(int8_scale) {}
+        int8_gain_(std::move(int8_gain)) {}
 
  private:
   absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
                                                            std::optional<int> /*kernel*/) override {
     if (const std::optional<Epilogue> epilogue = Epilogue::Parse(fused())) {
-      return std::make_unique<BoundEpilogue>(host_,
-                                             EpiloguePass::Options{.epilogue = *epilogue,
-                                                                   .shape = shape,
-                                                                   .channels = channels_,
-                                                                   .bias = AsFloats(zeros_),
-                                                                   .gamma = AsFloats(gamma_),
-                                                                   .int8_scale = int8_scale_});
+      return std::make_unique<BoundEpilogue>(
+          host_, EpiloguePass::Options{.epilogue = *epilogue,
+                                       .shape = shape,
+                                       .channels = channels_,
+                                       .bias = AsFloats(zeros_),
+                                       .gamma = AsFloats(gamma_),
+                                       .int8_gain = AsFloats(int8_gain_)});
     }
     const Op& op = fused().parts.back().op;
     if (Is<Attention>(op)) return BindAttention(host_, std::get<Attention>(op), shape);
@@ -116,7 +116,7 @@ class StandaloneOperator final : public Operator {
   const int channels_;  // Of the input.
   const Buffer zeros_;  // The bias, for kernels that take one.
   const Buffer gamma_;
-  const float int8_scale_;
+  const Buffer int8_gain_;
 };
 
 }  // namespace
@@ -126,8 +126,9 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeStandalone(const Host& host, const
   const int channels = fused.shapes().front().channels;
   ASSIGN_OR_RETURN(Buffer zeros, host.device.Upload(std::vector<float>(channels), DType::kFp32));
   ASSIGN_OR_RETURN(Buffer gamma, host.device.Upload(weights.gamma, DType::kFp32));
+  ASSIGN_OR_RETURN(Buffer gain, host.device.Upload(weights.out_gain, DType::kFp32));
   return std::make_unique<StandaloneOperator>(host, channels, std::move(zeros), std::move(gamma),
-                                              weights.out_scale);
+                                              std::move(gain));
 }
 
 }  // namespace vaestream::composed

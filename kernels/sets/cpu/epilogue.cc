@@ -50,7 +50,7 @@ void FinishPixel(const EpilogueArgs& args, const EpilogueArgs::Frame& frame, int
   const auto in_page = [&](void* page) { return static_cast<float*>(page) + offset; };
   float unrounded[kWidestForm];
   float* normed =
-      args.int8_scale > 0 || args.norm == NormMode::kNone ? unrounded : in_page(frame.normed);
+      args.int8_gain != nullptr || args.norm == NormMode::kNone ? unrounded : in_page(frame.normed);
   const std::span<float> sum(frame.raw != nullptr ? in_page(frame.raw) : normed, args.channels);
   if (residual != nullptr) {
 #pragma omp simd
@@ -61,8 +61,8 @@ void FinishPixel(const EpilogueArgs& args, const EpilogueArgs::Frame& frame, int
   }
   if (args.norm == NormMode::kNone) return;
   Normalize(sum, args.gamma, args.norm, args.epsilon, normed);
-  if (args.int8_scale > 0) {
-    QuantizePixel({normed, sum.size()}, args.int8_scale,
+  if (args.int8_gain != nullptr) {
+    QuantizePixel({normed, sum.size()}, args.int8_gain,
                   static_cast<int8_t*>(frame.normed) + offset);
   }
 }

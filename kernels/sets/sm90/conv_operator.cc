@@ -21,7 +21,6 @@ struct DeviceConv {
   ConvFusion fusion;
   PackedWeights weights;
   Buffer zeros;  // The bias for a pass over sums that have theirs.
-  float out_scale;
 };
 
 class BoundConv final : public BoundOperator, private EpilogueKernels {
@@ -45,7 +44,7 @@ class BoundConv final : public BoundOperator, private EpilogueKernels {
                    .channels = fusion_.out_channels(),
                    .bias = by_points_ ? Bias() : AsFloats(conv.zeros),
                    .gamma = AsFloats(conv.weights.gamma),
-                   .int8_scale = conv.out_scale}) {}
+                   .int8_gain = AsFloats(conv.weights.out_gain)}) {}
 
   absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
     const size_t most = std::min(kMaxJobs, kMaxOutputFrames / sums_);
@@ -64,8 +63,9 @@ class BoundConv final : public BoundOperator, private EpilogueKernels {
  private:
   absl::Status Finish(const EpilogueArgs& args) override {
     cudaStream_t stream = conv_.device.stream();
-    return cuda::ToStatus(args.int8_scale > 0 ? LaunchQuantize(args, stream)
-                                              : cuda::LaunchNormSilu(args, conv_.dtype, stream),
+    return cuda::ToStatus(args.int8_gain != nullptr
+                              ? LaunchQuantize(args, stream)
+                              : cuda::LaunchNormSilu(args, conv_.dtype, stream),
                           "launching the norm");
   }
 
@@ -190,8 +190,7 @@ Requirements ConvRequirements(const ConvFusion& fusion) {
 absl::StatusOr<std::unique_ptr<Operator>> MakeConv(cuda::CudaDevice& device, DType dtype,
                                                    const ConvFusion& fusion,
                                                    const FusionWeights& weights) {
-  DeviceConv conv = {
-      .device = device, .dtype = dtype, .fusion = fusion, .out_scale = weights.out_scale};
+  DeviceConv conv = {.device = device, .dtype = dtype, .fusion = fusion};
   ASSIGN_OR_RETURN(conv.weights, UploadWeights(device, dtype, fusion, weights));
   ASSIGN_OR_RETURN(conv.zeros,
                    device.Upload(std::vector<float>(fusion.out_channels()), DType::kFp32));

@@ -136,7 +136,7 @@ absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const C
            filter);
     }
   } else if (fusion.in_form == Form::kInt8) {
-    const QuantizedFilter quantized = QuantizeFilter(fusion.conv, *weights.conv, weights.in_scale);
+    const QuantizedFilter quantized = QuantizeFilter(fusion.conv, *weights.conv, weights.in_gain);
     Pack(fusion, dtype, quantized.levels, filter);
     scale = quantized.scale;
     for (size_t f = 0; f < scale.size(); ++f) {
@@ -154,6 +154,7 @@ absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const C
   ASSIGN_OR_RETURN(packed.bias, device.Upload(std::as_bytes(std::span(bias))));
   ASSIGN_OR_RETURN(packed.scale, device.Upload(scale, DType::kFp32));
   ASSIGN_OR_RETURN(packed.gamma, device.Upload(gamma, DType::kFp32));
+  ASSIGN_OR_RETURN(packed.out_gain, device.Upload(weights.out_gain, DType::kFp32));
   return packed;
 }
 

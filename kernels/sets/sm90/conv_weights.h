@@ -40,6 +40,7 @@ struct PackedWeights {
   Buffer bias;   // [variant, filter]; for Winograd's points, zeros and then the real one.
   Buffer scale;  // Of 8-bit filters.
   Buffer gamma;
+  Buffer out_gain;  // Of an 8-bit output.
 };
 
 // Pads everything to the layout's sizes.

@@ -62,7 +62,7 @@ __device__ __forceinline__ uint32_t PackLevels(const __half2& low, const __half2
 struct Params {
   EpilogueArgs args;
   int log2_lanes;
-  float to_levels;  // Takes in the matrix's own scale.
+  float matrix_scale;
 };
 
 // Grid: (stretches of a frame, frames).
@@ -92,13 +92,18 @@ __global__ void __launch_bounds__(kThreads) Quantize(const __grid_constant__ Par
 #pragma unroll
   for (int i = 0; i < kVectors; ++i) {
     float gamma[8];
+    float gain[8];
     cuda::LoadFloats(p.args.gamma + first + i * lanes * 8, gamma);
+    cuda::LoadFloats(p.args.int8_gain + first + i * lanes * 8, gain);
+    const auto levels = [&](int c) {
+      return cuda::Activate(sums[i][c] * scale * gamma[c], p.args.norm) * gain[c];
+    };
 #pragma unroll
     for (int c = 0; c < 8; c += 2) {
-      const float even = cuda::Activate(sums[i][c] * scale * gamma[c], p.args.norm) * p.to_levels;
-      const float odd = cuda::Activate(sums[i][c + 1] * scale * gamma[c + 1], p.args.norm);
+      const float even = levels(c) * p.matrix_scale;
+      const float odd = levels(c + 1);
       pairs[4 * i + c / 2] =
-          __floats2half2_rn(fmaf(odd, p.to_levels, even), fmaf(odd, -p.to_levels, even));
+          __floats2half2_rn(fmaf(odd, p.matrix_scale, even), fmaf(odd, -p.matrix_scale, even));
     }
   }
   RotatePairs(pairs, std::make_integer_sequence<int, 4 * kVectors>());
@@ -126,7 +131,7 @@ cudaError_t LaunchQuantize(const EpilogueArgs& args, cudaStream_t stream) {
                                      Quantize<4>, Quantize<5>, nullptr,     Quantize<7>};
   const dim3 grid(CeilDiv<int64_t>(args.pixels * shape.lanes, kThreads), args.frames);
   const Params params = {args, __builtin_ctz(shape.lanes),
-                         1 / (args.int8_scale * std::sqrt(static_cast<float>(args.channels)))};
+                         1 / std::sqrt(static_cast<float>(args.channels))};
   return LaunchEarly(kernels[shape.vectors], grid, kThreads, 0, stream, params);
 }
 
