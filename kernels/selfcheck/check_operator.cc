@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
@@ -147,7 +148,9 @@ class OutputCheck {
                      run_.Read(pages_[at.frame], Offset(at) * channels_, channels_));
     std::vector<float> actual;
     for (const std::byte level : stored) actual.push_back(static_cast<int8_t>(level));
-    return Compare("8-bit frame", at, actual, levels, 0.5 + allowed * std::ranges::max(int8_gain_));
+    // The rotation mixes every channel's error into each level.
+    const double mean_gain = std::reduce(int8_gain_.begin(), int8_gain_.end(), 0.0) / channels_;
+    return Compare("8-bit frame", at, actual, levels, 0.5 + allowed * mean_gain);
   }
 
   // The frames that are kept for the next tile, and the points of this one.
