@@ -42,7 +42,6 @@ absl::Status VisitPage(const Decoder& decoder, NodeId value, const void* page, O
 
 // What is known of a value that will be stored in 8 bits.
 struct Measures {
-  NodeId reader = 0;            // A convolution.
   std::vector<double> squares;  // Of each channel, summed.
   float largest = 0;            // After the gains and the rotation.
 };
@@ -109,9 +108,7 @@ absl::Status CalibrateInt8(Model& model, std::span<const Layer> layers, std::vec
   std::map<NodeId, Measures> values;
   for (const Layer& layer : layers) {
     if (!layer.reads_int8()) continue;
-    const Node& value = model.graph[layer.first_input()];
-    values[layer.first_input()] = {value.readers.front(),
-                                   std::vector<double>(value.shape.channels)};
+    values[layer.first_input()].squares.resize(model.graph[layer.first_input()].shape.channels);
   }
   ASSIGN_OR_RETURN(const auto decoder,
                    Decoder::Create(model, std::move(plain), std::move(backend)));
@@ -121,7 +118,8 @@ absl::Status CalibrateInt8(Model& model, std::span<const Layer> layers, std::vec
     for (size_t c = 0; c < pixel.size(); ++c) squares[c] += pixel[c] * pixel[c];
   }));
   for (const auto& [value, measures] : values) {
-    model.weights[value].int8_gain = EvenGains(measures, model.weights[measures.reader].filter);
+    const NodeId conv = model.graph[value].readers.front();
+    model.weights[value].int8_gain = EvenGains(measures, model.weights[conv].filter);
   }
 
   RETURN_IF_ERROR(VisitClip(*decoder, values, [&](NodeId value, std::span<float> pixel) {
