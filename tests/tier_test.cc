@@ -14,7 +14,12 @@ using TrainedModelTest = ServerTest;
 TEST_P(TrainedModelTest, RecordedLatentsGiveTheFramesOfDiffusers) {
   bounds_ = {.fp32 = 4e-6, .fp16 = 77, .bf16 = 58, .int8 = 62};
   Serve(Must(LoadModel("tests/demo/model")));
-  EXPECT_EQ(decoder_->schedule().history(), GetParam().all_winograd ? 44 : 38);
+  // Of the tiles without bands, sm90 reads only those of four frames.
+  if (GetParam().set == "sm90" && GetParam().forms == Target::kTiles) {
+    EXPECT_GT(decoder_->schedule().history(), 38);
+  } else {
+    EXPECT_EQ(decoder_->schedule().history(), GetParam().forms == Target::kOwn ? 38 : 44);
+  }
   const Clip clip = Clip::FromNpy("tests/demo/latents.npy");
   ExpectMatches(Decode(clip, clip.Open(), {1, 3, 3}), clip.extent.Scaled(8),
                 "tests/demo/frames.npy", /*step=*/5);

@@ -29,7 +29,8 @@ absl::StatusOr<std::vector<Layer>> MatchAll(const Graph& graph, Sets sets, const
     for (auto set = sets.begin(); set != sets.end() && !taken[first]; ++set) {
       if (bans.contains({set->get(), first})) continue;
       const std::vector<NodeId> nodes = (*set)->Match(graph, first);
-      if (nodes.empty()) continue;
+      if (nodes.empty() || std::ranges::any_of(nodes, [&](NodeId id) { return taken[id]; }))
+        continue;
       for (const NodeId id : nodes) taken[id] = true;
       Excerpt excerpt = Extract(graph, nodes);
       layers.push_back(
@@ -77,7 +78,7 @@ int LongestTile(const Clock& clock, const Layer& reader) {
   const Node& value = clock.graph()[reader.first_input()];
   const std::optional<ConvFusion> fusion = ConvFusion::Parse(reader.fused);
   if (!fusion || !Computes(value.op) || value.readers.size() > 1) return 0;
-  const Form form = WinogradForm(*fusion, value.shape.rate, /*least_width=*/1);
+  const Form form = TiledForm(*fusion, value.shape.rate);
   return TimeSuits(clock, reader, form) ? TileFrames(form) : 0;
 }
 

@@ -55,6 +55,18 @@ TEST(LoweringTest, WinogradIsForWideCausalLayersOfSeveralFrames) {
   EXPECT_EQ(FormOf(Block(96, 4, {.past = 1, .future = 1, .halo = 1})), Form::kPlain);
 }
 
+TEST(LoweringTest, BandsNestInTilesWhereThoseFitAndOtherwiseServeAnyWindowInTime) {
+  const auto form = [](const Graph& graph) {
+    return FormOf(graph, {"cpu", Precision::kFp32, Target::kBands});
+  };
+  EXPECT_EQ(form(Block(16, 4)), Form::kNested4x4);
+  EXPECT_EQ(form(Block(1024, 2)), Form::kNested2x4);
+  EXPECT_EQ(form(Block(1024, 4)), Form::kPlain);
+  EXPECT_EQ(form(Block(16, 1)), Form::kBands);
+  EXPECT_EQ(form(Block(16, 8, {1, 1, 1, Padding::kRepeat})), Form::kBands);
+  EXPECT_EQ(form(Block(16, 8, {1, 1, 1, Padding::kRepeat, Padding::kReflect})), Form::kPlain);
+}
+
 TEST(LoweringTest, Int8IsForWidthsThatCanBeRotated) {
   EXPECT_EQ(FormOf(Block(96, 4), {"cpu", Precision::kInt8}), Form::kInt8);
   EXPECT_EQ(FormOf(Block(72, 4), {"cpu", Precision::kInt8}), Form::kPlain);

@@ -29,6 +29,7 @@ void Trace(const Graph& graph, NodeId id, Range frames, int64_t shift,
 Operand::Operand(const Graph& graph, const Layer& layer, int part)
     : shape_(graph[layer.nodes[part]].shape),
       window_(layer.fused.window(part)),
+      any_order_(Is<NeighborhoodAttention>(layer.fused.parts.back().op)),
       form_(layer.fused.parts[part].form) {
   constexpr int64_t kEndless = INT64_MAX / 2;
   Trace(graph, layer.nodes[part], {0, kEndless}, 0, segments_);
@@ -58,11 +59,16 @@ int64_t Operand::OldestPage(int64_t frame, int64_t least_length) const {
   return TileFrames(form_) > 0 ? PagesBefore(form_, frame) : OldestFrame(frame, least_length);
 }
 
-int Operand::SlidingFrames(int64_t first, int frames, int64_t length) const {
-  if (window_.time != Padding::kShift || window_.time_taps() == 1) return frames;
+// Whether the window of `frame` is that of the frame before.
+bool Operand::Stands(int64_t frame, int64_t length) const {
   const auto start = [&](int64_t at) { return window_.SourceFrame(at, 0, shape_.frames(length)); };
+  return window_.time == Padding::kShift && window_.time_taps() > 1 &&
+         start(frame) == start(frame - 1);
+}
+
+int Operand::SlidingFrames(int64_t first, int frames, int64_t length) const {
   int sliding = 1;
-  while (sliding < frames && start(first + sliding) != start(first + sliding - 1)) ++sliding;
+  while (sliding < frames && (any_order_ || !Stands(first + sliding, length))) ++sliding;
   return sliding;
 }
 
@@ -74,14 +80,20 @@ PageIds Operand::Reads(int64_t first, int frames, int64_t length) const {
     }
     return pages;
   }
-  // Every tap of the first frame, and then the last tap of each later one.
-  const int last_tap = window_.time_taps() - 1;
   const int64_t last = unrepeated_.value_or(shape_).frames(length) - 1;
-  for (int i = 0; i < frames + last_tap; ++i) {
-    const int tap = std::min(i, last_tap);
-    const std::optional<int64_t> source =
-        window_.SourceFrame(first + i - tap, tap, shape_.frames(length));
-    pages.push_back(source ? Page(std::min(*source, last)) : PageId{});
+  const auto page = [&](int64_t frame, int tap) {
+    const std::optional<int64_t> source = window_.SourceFrame(frame, tap, shape_.frames(length));
+    return source ? Page(std::min(*source, last)) : PageId{};
+  };
+  // Every tap of the first frame, and then the last tap of each later one. A window that stands
+  // gets its oldest page again, which rotates it. The first is rotated back by as much beforehand,
+  // so that it is in order when it begins to move.
+  const int taps = window_.time_taps();
+  int standing = 0;
+  while (standing + 1 < frames && Stands(first + standing + 1, length)) ++standing;
+  for (int i = 0; i < taps; ++i) pages.push_back(page(first, (i + standing * (taps - 1)) % taps));
+  for (int i = 1; i < frames; ++i) {
+    pages.push_back(Stands(first + i, length) ? PageId(pages[i - 1]) : page(first + i, taps - 1));
   }
   return pages;
 }

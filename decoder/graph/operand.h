@@ -33,15 +33,19 @@ class Operand {
   int64_t OldestPage(int64_t frame, int64_t least_length) const;
 
   // How many of `frames`, from `first` on, one launch can take: their windows must each begin one
-  // page after the one before, which a window that shifts inward does not.
+  // page after the one before, which a window that shifts inward does not. Attention is exempt: the
+  // order of its keys does not matter, so Reads can rotate such a window to make it seem to move.
   int SlidingFrames(int64_t first, int frames, int64_t length) const;
   // What a launch of those frames reads, in a clip of `length` latents.
   PageIds Reads(int64_t first, int frames, int64_t length) const;
 
  private:
+  bool Stands(int64_t frame, int64_t length) const;
+
   ValueShape shape_;
   std::optional<ValueShape> unrepeated_;  // Set if frames past these repeat the last of them.
   Window window_;
+  bool any_order_;
   Form form_;
   std::vector<Segment> segments_;
 };

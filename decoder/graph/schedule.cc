@@ -10,6 +10,8 @@ namespace {
 
 constexpr NodeId kLatents = 0;
 constexpr Extent kCell = {1, 1};
+// The index of a value's first scratch page. Those of its kept frames lie between this and zero.
+constexpr int kFirstScratch = -3;
 
 // The latents that the clip is known to have before a step.
 int64_t LatentsBefore(Position position) {
@@ -129,8 +131,7 @@ class Schedule::Writer {
       }
     }
     for (int i = 0; i < layer.requirements.scratch_pages[frames]; ++i) {
-      launch.scratch.push_back(
-          {schedule_.outputs_[index].front(), -1 - std::ssize(launch.kept) - i});
+      launch.scratch.push_back({schedule_.outputs_[index].front(), kFirstScratch - i});
     }
     MovePast(index, first + frames, launch);
     if (const auto input = layer.requirements.in_place_input) TryInPlace(*input, launch);
@@ -203,6 +204,7 @@ Schedule::Schedule(Clock clock, std::vector<Layer> layers, DType dtype)
       outputs_(layers_.size()),
       readers_(graph().size()),
       forms_(graph().size(), Form::kPlain),
+      scratch_forms_(graph().size(), Form::kPlain),
       launch_frames_(layers_.size()) {
   for (int index = 0; index < std::ssize(layers_); ++index) {
     const Layer& layer = layers_[index];
@@ -217,6 +219,14 @@ Schedule::Schedule(Clock clock, std::vector<Layer> layers, DType dtype)
       if (Is<Pixels>(layer.fused.parts[part].op)) continue;
       outputs_[index].push_back(layer.nodes[part]);
       forms_[layer.nodes[part]] = layer.fused.parts[part].form;
+      scratch_forms_[layer.nodes[part]] = layer.requirements.scratch_form;
+    }
+  }
+  for (NodeId value = 0; value < graph().size(); ++value) {
+    const ValueShape& shape = graph()[value].shape;
+    for (const Form form : {forms_[value], scratch_forms_[value]}) {
+      if (BandRows(form) > 0)
+        banded_shapes_[KindOf(value, form)].emplace(shape.scale, shape.channels);
     }
   }
   MeasureSteps();
@@ -229,28 +239,52 @@ std::vector<PageId> Schedule::HeldBefore(Position position) const {
   return Writer(*this, position).Held();
 }
 
+Schedule::PageKind Schedule::KindOf(NodeId value, Form form) const {
+  const ValueShape& shape = graph()[value].shape;
+  const bool banded = BandRows(form) > 0;
+  return {vaestream::PageBytes(kCell.Scaled(shape.scale), shape.channels, dtype_,
+                               banded ? Form::kPlain : form),
+          banded ? form : Form::kPlain};
+}
+
+Schedule::PageKind Schedule::KindOf(PageId page) const {
+  if (page.index <= kFirstScratch) return KindOf(page.value, scratch_forms_[page.value]);
+  const Form form = forms_[page.value];
+  return KindOf(page.value, page.index < 0    ? Form::kPlain
+                            : page.index == 0 ? FormOfLaunch(form, 1)
+                                              : form);
+}
+
+size_t Schedule::PageBytes(PageKind kind, Extent latent) const {
+  if (kind.bands == Form::kPlain) return kind.cell_bytes * latent.pixels();
+  size_t most = 0;
+  for (const auto& [scale, channels] : banded_shapes_.at(kind)) {
+    most = std::max(most, vaestream::PageBytes(latent.Scaled(scale), channels, dtype_, kind.bands));
+  }
+  return most;
+}
+
 size_t Schedule::PageBytes(PageId page, Extent latent) const {
-  const ValueShape& shape = graph()[page.value].shape;
-  return vaestream::PageBytes(latent.Scaled(shape.scale), shape.channels, dtype_,
-                              page.index < 0 ? Form::kPlain : forms_[page.value]);
+  return PageBytes(KindOf(page), latent);
 }
 
 PageNeeds Schedule::pages(Extent latent) const {
-  const auto scale = [&](const PageCounts& counts) {
-    PageCounts scaled;
-    for (const auto& [bytes, count] : counts) scaled[bytes * latent.pixels()] = count;
-    return scaled;
-  };
-  return {scale(cell_pages_.cache), scale(cell_pages_.working)};
+  PageNeeds needs;
+  for (const auto& [kind, count] : peak_pages_) {
+    const int cached = cache_pages_.at(kind);
+    needs.cache[PageBytes(kind, latent)] += cached;
+    needs.working[PageBytes(kind, latent)] += count - cached;
+  }
+  return needs;
 }
 
-void Schedule::MeasureStep(Position position, PageCounts& peak) {
-  PageCounts live;
+void Schedule::MeasureStep(Position position) {
+  KindCounts live;
   const auto add = [&](const auto& pages, int each) {
-    for (const PageId page : pages) live[PageBytes(page, kCell)] += each;
+    for (const PageId page : pages) live[KindOf(page)] += each;
   };
-  const auto raise = [&](PageCounts& most) {
-    for (const auto& [bytes, count] : live) most[bytes] = std::max(most[bytes], count);
+  const auto raise = [&](KindCounts& most) {
+    for (const auto& [kind, count] : live) most[kind] = std::max(most[kind], count);
   };
   add(HeldBefore(position), 1);
   for (const Launch& launch : For(position)) {
@@ -259,22 +293,18 @@ void Schedule::MeasureStep(Position position, PageCounts& peak) {
       add(launch.outputs[i], 1);
     }
     add(launch.scratch, 1);
-    raise(peak);
+    raise(peak_pages_);
     add(launch.give_back, -1);
   }
-  raise(cell_pages_.cache);
+  raise(cache_pages_);
   most_frames_ = std::max(most_frames_, static_cast<int>(clock_.FramesOf(position).size()));
 }
 
 // Tries every kind of step: those up to the first steady one, and the flush after each of them.
 void Schedule::MeasureSteps() {
-  PageCounts peak;
   for (int64_t length = 1; length <= clock_.steady_step() + 1; ++length) {
     const int64_t end = length + clock_.FlushSteps(length);
-    for (int64_t step = length - 1; step < end; ++step) MeasureStep({step, length}, peak);
-  }
-  for (const auto& [bytes, count] : peak) {
-    cell_pages_.working[bytes] = count - cell_pages_.cache[bytes];
+    for (int64_t step = length - 1; step < end; ++step) MeasureStep({step, length});
   }
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "decoder/graph/clock.h"
@@ -74,7 +75,18 @@ class Schedule {
     int input = 0;
   };
 
-  void MeasureStep(Position position, PageCounts& peak);
+  // Pages of one kind have one size, whatever the latent's, and so can stand in for each other.
+  struct PageKind {
+    size_t cell_bytes = 0;      // For a latent of one cell, before any bands.
+    Form bands = Form::kPlain;  // Or a form that has them.
+    auto operator<=>(const PageKind&) const = default;
+  };
+  using KindCounts = std::map<PageKind, int>;
+
+  PageKind KindOf(NodeId value, Form form) const;
+  PageKind KindOf(PageId page) const;
+  size_t PageBytes(PageKind kind, Extent latent) const;
+  void MeasureStep(Position position);
   void MeasureSteps();
   void MeasureReach();
   // As if each layer read its first input in Winograd tiles of that many frames, or 0 for none.
@@ -88,9 +100,13 @@ class Schedule {
   std::vector<std::vector<NodeId>> outputs_;    // By layer, without finished pixels.
   std::vector<std::vector<Reader>> readers_;    // By value.
   std::vector<Form> forms_;                     // By value.
+  std::vector<Form> scratch_forms_;             // By value.
   std::vector<int> tiles_;                      // By layer.
 
-  PageNeeds cell_pages_;  // For a latent of one cell.
+  // The scale and the channels of each value of a kind in bands. Their padding differs a little.
+  std::map<PageKind, std::set<std::pair<int, int>>> banded_shapes_;
+  KindCounts cache_pages_;
+  KindCounts peak_pages_;
   std::vector<std::set<int>> launch_frames_;
   int most_frames_ = 0;
   int history_ = 0;

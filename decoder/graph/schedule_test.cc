@@ -36,6 +36,11 @@ Token Mix(NodeId node, int phase, std::span<const Token> sources) {
   return mixed;
 }
 
+// Attention's result does not depend on the order of its keys.
+void SortKeys(const Op& op, Tokens& window) {
+  if (Is<NeighborhoodAttention>(op)) std::ranges::sort(window, {}, &Token::hash);
+}
+
 // Applies a node to inputs that are padded already.
 Tokens Slide(NodeId id, const Op& op, const std::vector<Tokens>& inputs) {
   const int taps = WindowOf(op).time_taps();
@@ -43,6 +48,7 @@ Tokens Slide(NodeId id, const Op& op, const std::vector<Tokens>& inputs) {
   for (int at = 0; at + taps <= std::ssize(inputs[0]); ++at) {
     Tokens sources;
     sources.assign(&inputs[0][at], &inputs[0][at] + taps);
+    SortKeys(op, sources);
     for (size_t i = 1; i < inputs.size(); ++i) sources.push_back(inputs[i][at]);
     for (int phase = 0; phase < TimeFactor(op); ++phase) result.push_back(Mix(id, phase, sources));
   }
@@ -50,7 +56,8 @@ Tokens Slide(NodeId id, const Op& op, const std::vector<Tokens>& inputs) {
 }
 
 // The window is over the first input.
-Tokens SlideOverWhole(NodeId id, const Window& window, const std::vector<Tokens>& inputs) {
+Tokens SlideOverWhole(NodeId id, const Op& op, const std::vector<Tokens>& inputs) {
+  const Window window = WindowOf(op);
   const Tokens& x = inputs[0];
   const int last = static_cast<int>(x.size()) - 1;
   Tokens result;
@@ -64,6 +71,7 @@ Tokens SlideOverWhole(NodeId id, const Window& window, const std::vector<Tokens>
       const int source = std::clamp(window.time == Padding::kReflect ? mirrored : i, 0, last);
       sources.push_back(window.time == Padding::kZeros && source != i ? Token{} : x[source]);
     }
+    SortKeys(op, sources);
     if (inputs.size() > 1) sources.push_back(inputs[1][at]);
     result.push_back(Mix(id, 0, sources));
   }
@@ -91,7 +99,7 @@ Tokens WholeClip(const Graph& graph, int64_t length) {
       values[id] = inputs[0];
       values[id].resize(1 + (std::max<int64_t>(length, cut->least_latents) - 1) * rate);
     } else if (WindowOf(op).time_taps() > 1) {
-      values[id] = SlideOverWhole(id, WindowOf(op), inputs);
+      values[id] = SlideOverWhole(id, op, inputs);
     } else {
       values[id] = Slide(id, op, inputs);
     }
@@ -227,7 +235,8 @@ class ScheduleTest : public testing::TestWithParam<int> {
                                [](auto& one) { return one.fused.tile_frames() > 0; });
   }
 
-  const OperatorSets sets_ = CpuSetWith({.form = WinogradAtAnyWidth});
+  const OperatorSets sets_ =
+      CpuSetWith({.form = GetParam() % 4 < 2 ? TilesAtAnyWidth : BandsAtAnyWidth});
   const Schedule schedule_ = Make(sets_);
   const Clock& clock_ = schedule_.clock();
   const int far_ = clock_.steady_step() + 4;

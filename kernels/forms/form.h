@@ -9,7 +9,7 @@
 
 namespace vaestream {
 
-// Any form but the plain one is written by a norm, for the one 3x3x3 convolution that reads it.
+// Any form but the plain one is written for the one 3x3x3 convolution that reads it.
 enum class Form : uint8_t {
   kPlain,
   // Tiles of 2 or 4 frames, each mixed with the two frames before it into 4 or 6 points; see
@@ -18,15 +18,46 @@ enum class Form : uint8_t {
   kWinograd4,
   // Each pixel rotated and rounded to 8 bits; see quantize.h.
   kInt8,
+  // Each frame in bands of 6 rows, each mixed with the rows above and below it into 8 points.
+  kBands,
+  // The tiles of kWinograd2 and kWinograd4, with each of their points in bands of 4 or 6 rows. The
+  // taller bands take a ninth less arithmetic and memory, and magnify rounding twice as much.
+  kNested2x4,
+  kNested4x4,
+  kNested2x6,
+  kNested4x6,
 };
 
 // The frames of one Winograd tile, or 0 for another form.
 constexpr int TileFrames(Form form) {
-  if (form == Form::kWinograd2) return 2;
-  return form == Form::kWinograd4 ? 4 : 0;
+  using enum Form;
+  if (form == kWinograd2 || form == kNested2x4 || form == kNested2x6) return 2;
+  return form == kWinograd4 || form == kNested4x4 || form == kNested4x6 ? 4 : 0;
 }
 
 constexpr bool IsTile(Form form, int frames) { return frames > 0 && frames == TileFrames(form); }
+
+// The form that the pages of one launch of `frames` really have.
+constexpr Form FormOfLaunch(Form form, int frames) {
+  return TileFrames(form) > 0 && !IsTile(form, frames) ? Form::kPlain : form;
+}
+
+// The rows of one band, or 0 for a form that has none.
+constexpr int BandRows(Form form) {
+  using enum Form;
+  if (form == kBands || form == kNested2x6 || form == kNested4x6) return 6;
+  return form == kNested2x4 || form == kNested4x4 ? 4 : 0;
+}
+
+constexpr bool IsTall(Form form) { return TileFrames(form) > 0 && BandRows(form) == 6; }
+
+// A page in bands is one plane for each of a band's points, and a plane has a row for each band.
+// Each row ends in a pixel of zeros, so that a kernel may take a whole plane as one line.
+constexpr int PlanesOf(Form form) { return BandRows(form) + 2; }
+
+inline Extent PlaneExtent(Extent frame, Form form) {
+  return {CeilDiv(frame.height, BandRows(form)), frame.width + 1};
+}
 
 // The plain frames that the maker of `form` keeps from one launch to the next.
 constexpr int KeptFrames(Form form) { return TileFrames(form) > 0 ? 2 : 0; }
@@ -37,6 +68,9 @@ constexpr int PagesFor(Form form, int frames) {
 }
 
 inline size_t PageBytes(Extent extent, int channels, DType dtype, Form form) {
+  if (BandRows(form) > 0) {
+    return PlanesOf(form) * FrameBytes(PlaneExtent(extent, form), channels, dtype);
+  }
   return form == Form::kInt8 ? extent.pixels() * channels : FrameBytes(extent, channels, dtype);
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/status/status_macros.h"
+
 namespace vaestream {
 namespace {
 
@@ -14,14 +16,32 @@ double Normalize(std::span<double> row) {
   return total;
 }
 
+// All but the one at infinity. Those for 4 round half as badly as the usual 0, 1, -1, 2, -2.
+std::vector<double> FiniteNodes(int outputs) {
+  if (outputs == 2) return {0, 1, -1};
+  if (outputs == 4) return {0, 2.0 / 3, -2.0 / 3, 1.5, -1.5};
+  return {0, 0.5, -0.5, 1, -1, 2, -2};
+}
+
+// `filter` is [any, 3 taps, size], and `mixed` is [any, size].
+void MixTaps(std::span<const float> filter, const double (&mix)[3], int64_t size,
+             std::span<float> mixed) {
+#pragma omp parallel for if (mixed.size() > 1 << 16)
+  for (int64_t first = 0; first < std::ssize(mixed); first += size) {
+    const float* taps = &filter[3 * first];
+#pragma omp simd
+    for (int64_t i = 0; i < size; ++i) {
+      mixed[first + i] = static_cast<float>(mix[0] * taps[i] + mix[1] * taps[size + i] +
+                                            mix[2] * taps[2 * size + i]);
+    }
+  }
+}
+
 }  // namespace
 
-Winograd::Winograd(int frames) {
-  // The last point is at infinity. These round half as badly as the usual 0, 1, -1, 2, -2.
-  const std::vector<double> nodes = frames == 2
-                                        ? std::vector<double>{0, 1, -1}
-                                        : std::vector<double>{0, 2.0 / 3, -2.0 / 3, 1.5, -1.5};
-  const int last = frames + 1;
+Winograd::Winograd(int outputs) {
+  const std::vector<double> nodes = FiniteNodes(outputs);
+  const int last = outputs + 1;
   for (int j = 0; j <= last; ++j) {
     // A row of `input` is the polynomial whose roots are the other nodes.
     double* polynomial = input[j];
@@ -38,9 +58,23 @@ Winograd::Winograd(int frames) {
       return j < last ? std::pow(nodes[j], exponent) : static_cast<double>(exponent == highest);
     };
     for (int tap = 0; tap < 3; ++tap) filter[j][tap] = power(tap, 2);
-    weight *= Normalize(input[j]) * Normalize(filter[j]);
-    for (int t = 0; t < frames; ++t) output[t][j] = weight * power(t, frames - 1);
+    weight *= Normalize(input[j]);
+    for (int i = 0; i < outputs && j > 0 && j < last; ++i) {
+      inverse[i][j - 1] = weight * std::pow(nodes[j], i + 1);
+    }
+    weight *= Normalize(filter[j]);
+    for (int t = 0; t < outputs; ++t) output[t][j] = weight * power(t, outputs - 1);
   }
+}
+
+Transform Winograd::ForKernels() const {
+  Transform transform;
+  for (int j = 0; j < kMostPoints; ++j) std::ranges::copy(input[j], transform.input[j]);
+  for (int i = 0; i < kMostOutputs; ++i) {
+    std::ranges::copy(output[i], transform.output[i]);
+    std::ranges::copy(inverse[i], transform.inverse[i]);
+  }
+  return transform;
 }
 
 Conv PointConv(Conv conv) {
@@ -50,19 +84,28 @@ Conv PointConv(Conv conv) {
 
 std::vector<float> PointFilter(const Conv& conv, std::span<const float> filter, int frames,
                                int point) {
-  const Winograd winograd(frames);
-  const double* mix = winograd.filter[point];
-  const int64_t size = PointConv(conv).filter_size();
-  std::vector<float> mixed(conv.out_channels * size);
-#pragma omp parallel for if (mixed.size() > 1 << 16)
-  for (int64_t f = 0; f < conv.out_channels; ++f) {
-    const float* taps = &filter[f * 3 * size];
-    for (int64_t i = 0; i < size; ++i) {
-      mixed[f * size + i] = static_cast<float>(mix[0] * taps[i] + mix[1] * taps[size + i] +
-                                               mix[2] * taps[2 * size + i]);
+  std::vector<float> mixed(filter.size() / 3);
+  MixTaps(filter, Winograd(frames).filter[point], PointConv(conv).filter_size(), mixed);
+  return mixed;
+}
+
+absl::Status ForEachPlaneFilter(const Conv& conv, std::span<const float> filter, Form form,
+                                absl::FunctionRef<absl::Status(std::span<const float>)> visit) {
+  const int tile = TileFrames(form);
+  const Winograd rows(BandRows(form));
+  std::vector<float> of_page(tile > 0 ? filter.size() / 3 : 0);
+  const std::span<const float> source = tile > 0 ? of_page : filter;
+  std::vector<float> of_plane(source.size() / 3);
+  for (int page = 0; page < (tile > 0 ? tile + 2 : 1); ++page) {
+    if (tile > 0) {
+      MixTaps(filter, Winograd(tile).filter[page], PointConv(conv).filter_size(), of_page);
+    }
+    for (int plane = 0; plane < PlanesOf(form); ++plane) {
+      MixTaps(source, rows.filter[plane], int64_t{3} * conv.in_channels, of_plane);
+      RETURN_IF_ERROR(visit(of_plane));
     }
   }
-  return mixed;
+  return absl::OkStatus();
 }
 
 }  // namespace vaestream

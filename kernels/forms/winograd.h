@@ -1,16 +1,21 @@
-// Winograd's F(m,3) along time. The m frames of a step need m + 2 input frames and 3m convolutions
-// in space. Mixed into m + 2 points, they need one for each point:
+// Winograd's F(m,3) along one axis. m outputs need m + 2 inputs and 3m products. Mixed into m + 2
+// points, they need one product for each point:
 //
-//   frames = output * [ (filter * taps)[j] convolved with (input * (history, frames))[j] ]
+//   outputs = output * [ (filter * taps)[j] times (input * inputs)[j] ]
 //
-// So a norm writes points, the next operator convolves each with a filter of its own, and its
-// epilogue mixes the results back into frames.
+// Along time, a product is a convolution in space. Down a frame, it is one along the row. So a norm
+// writes points, the next operator convolves each with a filter of its own, and its epilogue mixes
+// the results back into frames.
 #ifndef VAESTREAM_KERNELS_FORMS_WINOGRAD_H_
 #define VAESTREAM_KERNELS_FORMS_WINOGRAD_H_
 
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "kernels/forms/form.h"
+#include "kernels/forms/transform.h"
 #include "kernels/ops/conv.h"
 
 namespace vaestream {
@@ -18,24 +23,30 @@ namespace vaestream {
 // The absolute values in each row of `input` and `filter` sum to 1. So no point is larger than a
 // frame, and no product larger than a direct convolution's could be: fp16 loses no headroom.
 struct Winograd {
-  static constexpr int kMostFrames = 4;
-  static constexpr int kMostPoints = kMostFrames + 2;
-
   double input[kMostPoints][kMostPoints] = {};
   double filter[kMostPoints][3] = {};
-  double output[kMostFrames][kMostPoints] = {};
+  double output[kMostOutputs][kMostPoints] = {};
+  // Gives back the inputs, all but the first and the last, from the points between those two.
+  double inverse[kMostOutputs][kMostOutputs] = {};
 
-  // `frames` is 2 or 4.
-  explicit Winograd(int frames);
+  // `outputs` is 2, 4 or 6.
+  explicit Winograd(int outputs);
+
+  Transform ForKernels() const;
 };
 
-// The convolution of one point: `conv` without its taps in time.
+// The convolution of one point in time: `conv` without its taps in time.
 Conv PointConv(Conv conv);
 
 // The filter of PointConv for one point of a tile of `frames`. The last point's is the last tap
 // itself, which is all that a clip's first frame needs.
 std::vector<float> PointFilter(const Conv& conv, std::span<const float> filter, int frames,
                                int point);
+
+// Visits the filter of each plane of each page that a launch reads in `form`, which has bands. Each
+// is [out_channels, time taps, 3 columns, in_channels], with one tap in time if `form` has tiles.
+absl::Status ForEachPlaneFilter(const Conv& conv, std::span<const float> filter, Form form,
+                                absl::FunctionRef<absl::Status(std::span<const float>)> visit);
 
 }  // namespace vaestream
 

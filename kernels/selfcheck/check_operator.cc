@@ -14,9 +14,13 @@ namespace vaestream {
 namespace {
 
 // The error allowed, relative to the largest value of a pixel or to the data's own scale.
-double Tolerance(DType dtype) {
+double Tolerance(DType dtype, Form read) {
   if (dtype == DType::kFp32) return 2e-5;
-  return dtype == DType::kFp16 ? 3e-3 : 2.4e-2;
+  // At a band's first and last rows, the output transform magnifies rounding up to 7 times, or 18
+  // times in a tall one.
+  double bands = BandRows(read) > 0 ? 3.5 : 1;
+  if (IsTall(read)) bands = read == Form::kNested4x6 ? 9 : 4.5;
+  return dtype == DType::kFp16 ? 3e-3 * bands : 2.4e-2;
 }
 
 std::vector<int64_t> SampledPixels(Extent extent, int count) {
@@ -55,11 +59,13 @@ class OutputCheck {
         made_(test.fused.parts[part_]),
         pages_(job.outputs[output]),
         frames_(test.shape.frames * test.fused.time_factor()),
+        form_(FormOfLaunch(made_.form, frames_)),
         channels_(seeded.shape(part_).channels),
         int8_gain_(int8_gain) {
     for (const Fused::Part& part : std::span(test.fused.parts).first(part_ + 1)) {
-      exact_ = exact_ && (Is<Input>(part.op) || Is<Shuffle>(part.op) ||
-                          (Is<Conv>(part.op) && test.copy_filter));
+      exact_ =
+          exact_ && part.form == Form::kPlain &&
+          (Is<Input>(part.op) || Is<Shuffle>(part.op) || (Is<Conv>(part.op) && test.copy_filter));
       if (Is<Norm>(part.op)) data_scale_ = 1;
     }
   }
@@ -71,9 +77,13 @@ class OutputCheck {
       PixelIndex at = {0, static_cast<int>(pixel / extent.width),
                        static_cast<int>(pixel % extent.width)};
       if (KeptFrames(made_.form) > 0) {
-        RETURN_IF_ERROR(VerifyTile(at));
+        RETURN_IF_ERROR(VerifyKept(at));
       }
-      for (; at.frame < frames_ && !IsTile(made_.form, frames_); ++at.frame) {
+      for (; at.frame < std::ssize(pages_) && (IsTile(form_, frames_) || form_ == Form::kBands);
+           ++at.frame) {
+        RETURN_IF_ERROR(BandRows(form_) > 0 ? VerifyBand(at) : VerifyPoint(at));
+      }
+      for (; at.frame < frames_; ++at.frame) {
         RETURN_IF_ERROR(pixels ? VerifyPatch(at) : VerifyFrame(at));
       }
     }
@@ -87,7 +97,8 @@ class OutputCheck {
   double Allowed(const Channels& expected) const {
     double scale = data_scale_;
     for (const double value : expected) scale = std::max(scale, std::abs(value));
-    return exact_ ? 0 : Tolerance(dtype_) * scale;
+    const Form read = FormOfLaunch(test_.fused.parts.front().form, test_.shape.frames);
+    return exact_ ? 0 : Tolerance(dtype_, read) * scale;
   }
 
   int64_t Offset(PixelIndex at) const { return int64_t{at.y} * seeded_.extent(part_).width + at.x; }
@@ -153,25 +164,63 @@ class OutputCheck {
     return Compare("8-bit frame", at, actual, levels, 0.5 + allowed * mean_gain);
   }
 
-  // The frames that are kept for the next tile, and the points of this one.
-  absl::Status VerifyTile(PixelIndex at) const {
-    const auto in = [&](int frame) { return PixelIndex{frame, at.y, at.x}; };
-    const bool first = frames_ == 1;
-    std::vector<Channels> frames;
-    for (const int t : {0, 1}) frames.push_back(first ? Channels(channels_) : seeded_.Kept(in(t)));
-    for (int t = 0; t < frames_; ++t) frames.push_back(seeded_.Expected(part_, in(t)));
-    double allowed = 0;
-    for (const Channels& frame : frames) allowed = std::max(allowed, Allowed(frame));
-    for (const int t : {0, 1}) {
-      RETURN_IF_ERROR(Expect("kept frame", job_.kept, in(t), frames[frames_ + t], allowed));
+  // One pixel of a tile's frames, of which the first two were kept from the tile before.
+  Channels FrameOfTile(PixelIndex at) const {
+    if (at.frame >= 2) return seeded_.Expected(part_, {at.frame - 2, at.y, at.x});
+    return frames_ == 1 ? Channels(channels_) : seeded_.Kept(at);
+  }
+
+  absl::Status VerifyKept(PixelIndex at) const {
+    for (; at.frame < 2; ++at.frame) {
+      const Channels frame = FrameOfTile({frames_ + at.frame, at.y, at.x});
+      RETURN_IF_ERROR(Expect("kept frame", job_.kept, at, frame, Allowed(frame)));
     }
-    for (int j = 0; !first && j < std::ssize(frames); ++j) {
-      const Winograd winograd(frames_);
-      Channels point(channels_);
-      for (size_t t = 0; t < frames.size(); ++t) {
-        for (size_t c = 0; c < point.size(); ++c) point[c] += winograd.input[j][t] * frames[t][c];
+    return absl::OkStatus();
+  }
+
+  // A sum of pixels, and the error that the largest of them is allowed.
+  struct Point {
+    Channels values;
+    double allowed = 0;
+  };
+
+  // Adds what page `at.frame` would hold at that place if it had no bands.
+  void AddPage(PixelIndex at, double weight, Point& point) const {
+    const auto add = [&](const Channels& pixel, double share) {
+      for (int c = 0; c < channels_; ++c) point.values[c] += share * pixel[c];
+      point.allowed = std::max(point.allowed, Allowed(pixel));
+    };
+    if (form_ == Form::kBands) return add(seeded_.Expected(part_, at), weight);
+    const Winograd winograd(frames_);
+    for (int t = 0; t < frames_ + 2; ++t) {
+      add(FrameOfTile({t, at.y, at.x}), weight * winograd.input[at.frame][t]);
+    }
+  }
+
+  absl::Status VerifyPoint(PixelIndex at) const {
+    Point point = {Channels(channels_)};
+    AddPage(at, 1, point);
+    return Expect("point", pages_, at, point.values, point.allowed);
+  }
+
+  // Each plane, at the band and the column of `at`, and the zeros that end its row.
+  absl::Status VerifyBand(PixelIndex at) const {
+    const int rows = BandRows(form_);
+    const Winograd winograd(rows);
+    const auto [bands, width] = PlaneExtent(seeded_.extent(part_), form_);
+    for (int plane = 0; plane < PlanesOf(form_); ++plane) {
+      Point point = {Channels(channels_)};
+      for (int i = 0; i < rows + 2; ++i) {
+        const int y = at.y / rows * rows + i - 1;
+        if (y < 0 || y >= seeded_.extent(part_).height) continue;
+        AddPage({at.frame, y, at.x}, winograd.input[plane][i], point);
       }
-      RETURN_IF_ERROR(Expect("point", pages_, in(j), point, allowed));
+      const int64_t row = (int64_t{plane} * bands + at.y / rows) * width;
+      const std::string what = absl::StrFormat("plane %d of page", plane);
+      ASSIGN_OR_RETURN(const auto actual, Read(pages_[at.frame], row + at.x, dtype_));
+      RETURN_IF_ERROR(Compare(what, at, actual, point.values, point.allowed));
+      ASSIGN_OR_RETURN(const auto end, Read(pages_[at.frame], row + width - 1, dtype_));
+      RETURN_IF_ERROR(Compare(what, {at.frame, at.y, width - 1}, end, Channels(channels_), 0));
     }
     return absl::OkStatus();
   }
@@ -185,6 +234,7 @@ class OutputCheck {
   const Fused::Part& made_;
   const Pages& pages_;
   const int frames_;
+  const Form form_;
   const int channels_;
   const std::span<const float> int8_gain_;
   bool exact_ = true;  // The output only moves data.

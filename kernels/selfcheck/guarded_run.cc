@@ -47,6 +47,42 @@ absl::StatusOr<Pages> GuardedRun::FilledPages(std::span<const SeededJob::PageSta
   return pages;
 }
 
+absl::StatusOr<Pages> GuardedRun::InputPages(const SeededJob& seeded, int part) {
+  const Form form = FormOfLaunch(test_.fused.parts[part].form, test_.shape.frames);
+  const size_t bytes =
+      PageBytes(seeded.extent(part), seeded.shape(part).channels, set_.dtype(), form);
+  ASSIGN_OR_RETURN(Pages pages, FilledPages(seeded.input_pages(part), bytes));
+  for (int i = 0; BandRows(form) > 0 && i < std::ssize(pages); ++i) {
+    if (pages[i] == nullptr) continue;
+    RETURN_IF_ERROR(FillBands(seeded, part, i, static_cast<std::byte*>(pages[i])));
+  }
+  return pages;
+}
+
+absl::Status GuardedRun::FillBands(const SeededJob& seeded, int part, int index, std::byte* page) {
+  const Form form = test_.fused.parts[part].form;
+  const Extent plane = PlaneExtent(seeded.extent(part), form);
+  const int bands = plane.height;
+  const size_t row_bytes = FrameBytes({1, plane.width}, seeded.shape(part).channels, set_.dtype());
+  Device& device = set_.device();
+  std::vector<std::vector<std::byte>> rows(int64_t{PlanesOf(form)} * bands);
+#pragma omp parallel for schedule(dynamic) if (row_bytes > 1 << 14)
+  for (int row = 0; row < std::ssize(rows); ++row) {
+    // The first band and the last reach past the frame, and so are like no other.
+    const int band = row % bands;
+    if (band > SeededJob::kBandPeriod && band + 1 < bands) continue;
+    rows[row] = seeded.PlaneRow(part, index, row / bands, band);
+  }
+  absl::Status status;
+  for (const std::vector<std::byte>& row : rows) {
+    const std::byte* from = row.empty() ? page - SeededJob::kBandPeriod * row_bytes : row.data();
+    status.Update(device.Copy(Queue::kCompute, page, from, row_bytes));
+    page += row_bytes;
+  }
+  status.Update(device.Synchronize());
+  return status;
+}
+
 absl::StatusOr<Job> GuardedRun::MakeJob(const SeededJob& seeded) {
   const Fused& fused = test_.fused;
   const Requirements needs = set_.RequirementsOf(fused);
@@ -55,13 +91,12 @@ absl::StatusOr<Job> GuardedRun::MakeJob(const SeededJob& seeded) {
   };
   Job job = {.first_frame = test_.first_frame, .seed = test_.seed};
   for (const int part : fused.inputs()) {
-    ASSIGN_OR_RETURN(job.inputs.emplace_back(),
-                     FilledPages(seeded.input_pages(part), bytes(part, fused.parts[part].form)));
+    ASSIGN_OR_RETURN(job.inputs.emplace_back(), InputPages(seeded, part));
   }
   const std::vector<int> outputs = fused.outputs();
   const int frames = test_.shape.frames * fused.time_factor();
   for (const int part : outputs) {
-    const Form form = fused.parts[part].form;
+    const Form form = FormOfLaunch(fused.parts[part].form, frames);
     Pages& pages = job.outputs.emplace_back();
     if (Is<Pixels>(fused.parts[part].op)) {
       ASSIGN_OR_RETURN(void* data,
@@ -77,7 +112,7 @@ absl::StatusOr<Job> GuardedRun::MakeJob(const SeededJob& seeded) {
   }
   ASSIGN_OR_RETURN(job.kept, FilledPages(seeded.kept_pages(), bytes(outputs.back(), Form::kPlain)));
   ASSIGN_OR_RETURN(job.scratch, BlankPages(needs.scratch_pages[test_.shape.frames],
-                                           bytes(outputs.front(), Form::kPlain)));
+                                           bytes(outputs.front(), needs.scratch_form)));
   return job;
 }
 

@@ -34,6 +34,8 @@ class GuardedRun {
   absl::StatusOr<std::byte*> NewBuffer(size_t bytes);
   absl::StatusOr<Pages> BlankPages(int count, size_t bytes);
   absl::StatusOr<Pages> FilledPages(std::span<const SeededJob::PageStart> starts, size_t bytes);
+  absl::StatusOr<Pages> InputPages(const SeededJob& seeded, int part);
+  absl::Status FillBands(const SeededJob& seeded, int part, int index, std::byte* page);
   absl::StatusOr<Job> MakeJob(const SeededJob& seeded);
 
   OperatorSet& set_;

@@ -68,7 +68,10 @@ std::vector<Weights> SeededWeights(const OpCase& test) {
       weights = ConvWeights(*conv, test.copy_filter,
                             test.fused.parts[part.inputs[0]].form == Form::kInt8);
     } else if (const int size = GammaSize(part.op, channels); size > 0) {
-      const float root = std::sqrt(static_cast<float>(size));
+      float root = std::sqrt(static_cast<float>(size));
+      // Queries of that length would make the softmax so sharp as to magnify their rounding.
+      if (Is<QkNormRope>(part.op) && Is<NeighborhoodAttention>(test.fused.parts.back().op))
+        root /= 3;
       weights.gamma = SeededValues(3, size, root / 2, root);
     }
     // An output's gains are large enough for some values to be clipped.
@@ -87,7 +90,8 @@ SeededJob::SeededJob(const OpCase& test, std::span<const Weights> weights, DType
       shapes_(test.fused.shapes()),
       next_seed_(10 + uint64_t{100} * index),
       frames_(shapes_.size()),
-      pages_(shapes_.size()) {
+      pages_(shapes_.size()),
+      unrounded_pages_(shapes_.size()) {
   for (const int part : test.fused.inputs()) SeedInput(part);
   const int last = test.fused.outputs().back();
   for (int t = 0; t < KeptFrames(test.fused.parts[last].form); ++t) {
@@ -124,7 +128,9 @@ void SeededJob::SeedInput(int part) {
   patterns.resize(earlier + frames);
   for (int t = unpaged; t < earlier + frames; ++t) {
     if (t >= std::min(test_.absent_history, earlier)) patterns[t] = NewPattern(part);
-    if (!mixed) pages_[part].push_back(Store(part, patterns[t], form));
+    if (mixed) continue;
+    pages_[part].push_back(Store(part, patterns[t], form));
+    if (form == Form::kBands) unrounded_pages_[part].push_back(patterns[t]);
   }
   for (int j = 0; mixed && j < earlier + frames; ++j) {
     const Winograd winograd(frames);
@@ -133,15 +139,43 @@ void SeededJob::SeedInput(int part) {
       const auto weight = static_cast<float>(winograd.input[j][t]);
       for (size_t i = 0; i < patterns[t].size(); ++i) point[i] += weight * patterns[t][i];
     }
+    if (BandRows(form) > 0) unrounded_pages_[part].push_back(point);
     pages_[part].push_back(Store(part, point, Form::kPlain));
   }
+}
+
+std::vector<std::byte> SeededJob::PlaneRow(int part, int page, int plane, int band) const {
+  const int rows = BandRows(test_.fused.parts[part].form);
+  const Winograd winograd(rows);
+  const auto [height, width] = extent(part);
+  const int64_t channels = shapes_[part].channels;
+  std::vector<float> points((width + 1) * channels);
+  for (int i = 0; i < rows + 2; ++i) {
+    const int y = band * rows + i - 1;
+    const auto weight = static_cast<float>(winograd.input[plane][i]);
+    if (y < 0 || y >= height || weight == 0) continue;
+    for (int x = 0; x < width; ++x) {
+      const float* pixel = &unrounded_pages_[part][page][PatternPixel(part, y, x) * channels];
+#pragma omp simd
+      for (int c = 0; c < channels; ++c) points[x * channels + c] += weight * pixel[c];
+    }
+  }
+  std::vector<std::byte> bytes(points.size() * ByteSize(dtype_));
+  FromFloats(points, dtype_, bytes.data());
+  return bytes;
+}
+
+int64_t SeededJob::PatternPixel(int part, int y, int x) const {
+  const Fused::Part& made = test_.fused.parts[part];
+  const int rows = BandRows(FormOfLaunch(made.form, test_.shape.frames));
+  if (rows > 0 && Is<Input>(made.op)) y %= kBandPeriod * rows;
+  return (int64_t{y} * extent(part).width + x) % kPeriod;
 }
 
 Channels SeededJob::Read(const Pattern& pattern, int part, PixelIndex at) const {
   const int channels = shapes_[part].channels;
   if (pattern.empty()) return Channels(channels);
-  const auto first =
-      pattern.begin() + (int64_t{at.y} * extent(part).width + at.x) % kPeriod * channels;
+  const auto first = pattern.begin() + PatternPixel(part, at.y, at.x) * channels;
   return {first, first + channels};
 }
 
@@ -152,7 +186,7 @@ Channels SeededJob::Kept(PixelIndex at) const {
 const Channels& SeededJob::Expected(int part, PixelIndex at) {
   const Fused::Part& made = test_.fused.parts[part];
   if (Is<Input>(made.op)) {
-    at = {at.frame, 0, static_cast<int>((int64_t{at.y} * extent(part).width + at.x) % kPeriod)};
+    at = {at.frame, 0, static_cast<int>(PatternPixel(part, at.y, at.x))};
   }
   Channels& known = known_[{part, at}];
   if (!known.empty()) return known;

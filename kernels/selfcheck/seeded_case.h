@@ -19,11 +19,16 @@ class SeededJob {
   // The start of a page, which the rest repeats. Empty for a null page.
   using PageStart = std::vector<std::byte>;
 
+  // The rows of an input in bands repeat after this many bands.
+  static constexpr int kBandPeriod = 7;
+
   // `test` and `weights` must outlive it.
   SeededJob(const OpCase& test, std::span<const Weights> weights, DType dtype, int index);
 
   // What Job::inputs and Job::kept hold before the launch.
   const std::vector<PageStart>& input_pages(int part) const { return pages_[part]; }
+  // In place of those, if the input is in bands: one row of a plane of a page that is not null.
+  std::vector<std::byte> PlaneRow(int part, int page, int plane, int band) const;
   const std::vector<PageStart>& kept_pages() const { return kept_pages_; }
 
   const ValueShape& shape(int part) const { return shapes_[part]; }
@@ -42,6 +47,7 @@ class SeededJob {
   // Also rounds `pattern` to what the page holds.
   PageStart Store(int part, Pattern& pattern, Form form) const;
   void SeedInput(int part);
+  int64_t PatternPixel(int part, int y, int x) const;
   Channels Read(const Pattern& pattern, int part, PixelIndex at) const;
 
   const OpCase& test_;
@@ -52,6 +58,7 @@ class SeededJob {
   // By part; only inputs have any. Frames begin with the oldest that a window reaches.
   std::vector<std::vector<Pattern>> frames_;
   std::vector<std::vector<PageStart>> pages_;
+  std::vector<std::vector<Pattern>> unrounded_pages_;
   std::vector<Pattern> kept_;
   std::vector<PageStart> kept_pages_;
   std::map<std::pair<int, PixelIndex>, Channels> known_;

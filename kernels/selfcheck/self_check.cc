@@ -18,18 +18,24 @@ std::optional<Fused> DataMovement(Fused fused) {
   };
   parts.erase(std::find_if_not(parts.begin() + 1, parts.end(), moves), parts.end());
   parts.back().stored = true;
+  parts.back().form = Form::kPlain;
   const bool gathers = parts.size() > 2 || fused.window(0).time_taps() > 1;
   return gathers && parts.front().form == Form::kPlain ? std::optional(fused) : std::nullopt;
 }
+
+// Each pixel of an output in bands stands for its whole band, so the corners are enough.
+int Samples(const Fused& fused) { return BandRows(fused.parts.back().form) > 0 ? 1 : 4; }
 
 }  // namespace
 
 absl::Status SelfCheck(OperatorSet& set, const Fused& fused) {
   const int frames = std::min(2, set.RequirementsOf(fused).most_frames);
   // Larger than the window, so that one that shifts inward does.
-  const int side = fused.window(0).space_taps();
-  const Extent extent = {std::max(5, side + 2), std::max(9, side + 6)};
-  OpCase test = {.fused = fused, .shape = {frames, extent}, .sampled_pixels = 4};
+  int side = 1;
+  for (const int part : fused.inputs()) side = std::max(side, fused.window(part).space_taps());
+  const int band = std::max(BandRows(fused.parts.front().form), BandRows(fused.parts.back().form));
+  const Extent extent = {std::max({5, side + 2, band + 1}), std::max(9, side + 6)};
+  OpCase test = {.fused = fused, .shape = {frames, extent}, .sampled_pixels = Samples(fused)};
   if (fused.tile_frames() > 0) {
     // A clip's first frame takes another path.
     test.shape.frames = 1;
@@ -48,7 +54,7 @@ absl::Status SelfCheck(OperatorSet& set, const Fused& fused) {
 }
 
 absl::Status SelfCheckAt(OperatorSet& set, const Fused& fused, LaunchShape shape) {
-  return CheckPickedKernel(set, {.fused = fused, .shape = shape, .sampled_pixels = 4});
+  return CheckPickedKernel(set, {.fused = fused, .shape = shape, .sampled_pixels = Samples(fused)});
 }
 
 }  // namespace vaestream

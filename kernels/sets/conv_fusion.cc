@@ -5,6 +5,10 @@
 namespace vaestream {
 namespace {
 
+// The pass over the sums of Form::kNested4x4 keeps a band of them in shared memory, of which some
+// GPUs have only 99 KiB.
+constexpr int kWidestNestedSums = 768;
+
 // Walks along the parts of a Fused, each of which must read the one before.
 class PartReader {
  public:
@@ -37,8 +41,12 @@ class PartReader {
 std::optional<Epilogue> ReadEpilogue(PartReader& reader) {
   Epilogue epilogue;
   epilogue.residual = !reader.part().stored && reader.Take<Add>() != nullptr;
+  if (reader.part().form != Form::kPlain) {
+    epilogue.form = reader.part().form;
+    return epilogue.form == Form::kBands && reader.at_end() ? std::optional(epilogue)
+                                                            : std::nullopt;
+  }
   epilogue.raw = reader.part().stored;
-  if (reader.part().form != Form::kPlain) return std::nullopt;
   if (const Norm* norm = reader.Take<Norm>()) {
     epilogue.epsilon = norm->epsilon;
     const bool silu = !reader.part().stored && reader.Take<Silu>() != nullptr;
@@ -96,21 +104,25 @@ std::optional<ConvFusion> ConvFusion::Parse(const Fused& fused) {
   const Form out_form = fusion.epilogue.form;
   const bool forms_agree =
       fusion.in_form == Form::kPlain ||
-      (fusion.CanReadForms() && (out_form == Form::kPlain || out_form == fusion.in_form));
+      (fusion.CanRead(fusion.in_form) && (out_form == Form::kPlain || out_form == fusion.in_form));
   return reader.at_end() && forms_agree ? std::optional(fusion) : std::nullopt;
 }
 
-bool ConvFusion::CanReadForms() const {
+bool ConvFusion::CanRead(Form form) const {
+  // Only a norm needs all of a pixel's channels at once.
+  const bool fits =
+      conv.out_channels <= (form == Form::kNested4x4 ? kWidestNestedSums : kWidestForm) ||
+      (form == Form::kBands && !epilogue.normed());
   return conv.window.time_taps() == 3 && conv.window.halo == 1 &&
-         conv.window.space == Padding::kZeros && conv.out_channels <= kWidestForm &&
-         time_split == 1 && !pixels;
+         conv.window.space == Padding::kZeros && fits && time_split == 1 && !pixels;
 }
 
 Requirements ConvFusion::BasicRequirements() const {
   Requirements needs = {.most_frames =
                             std::min(kMaxFrames - extra_frames(), kMaxFrames / time_split)};
-  if (const int tile = TileFrames(in_form); tile > 0) {
+  if (const int tile = TileFrames(in_form); tile > 0 && epilogue.form != in_form) {
     needs.scratch_pages[tile] = PagesFor(in_form, tile);
+    needs.scratch_form = in_form;
   }
   if (epilogue.residual && epilogue.raw) needs.in_place_input = 1;
   return needs;
@@ -138,12 +150,19 @@ std::vector<NodeId> MatchLongestChain(const OperatorSet& set, const Graph& graph
   return chain;
 }
 
-Form WinogradForm(const ConvFusion& fusion, int frames, int least_width) {
-  if (!fusion.CanReadForms() || frames % 2 != 0 ||
-      std::min(fusion.conv.in_channels, fusion.conv.out_channels) < least_width) {
-    return Form::kPlain;
+Form TiledForm(const ConvFusion& fusion, int frames) {
+  const Window& window = fusion.conv.window;
+  const Form form = frames % 4 == 0 ? Form::kWinograd4 : Form::kWinograd2;
+  const bool causal = window.future == 0 && window.time == Padding::kZeros;
+  return causal && frames % 2 == 0 && fusion.CanRead(form) ? form : Form::kPlain;
+}
+
+Form BandedForm(const ConvFusion& fusion, int frames) {
+  if (const int tile = TileFrames(TiledForm(fusion, frames)); tile > 0) {
+    const Form nested = tile == 2 ? Form::kNested2x4 : Form::kNested4x4;
+    return fusion.CanRead(nested) ? nested : Form::kPlain;
   }
-  return frames % 4 == 0 ? Form::kWinograd4 : Form::kWinograd2;
+  return fusion.CanRead(Form::kBands) ? Form::kBands : Form::kPlain;
 }
 
 }  // namespace vaestream

@@ -2,6 +2,7 @@
 #ifndef VAESTREAM_KERNELS_SETS_CONV_FUSION_H_
 #define VAESTREAM_KERNELS_SETS_CONV_FUSION_H_
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,10 +12,11 @@
 
 namespace vaestream {
 
-// What follows a sum:  raw = sum [+ residual];  normed = [silu](norm(raw)), in `form`.
+// What follows a sum:  raw = sum [+ residual];  normed = [silu](norm(raw)), in `form`. With no
+// norm, `form` may be Form::kBands, and then holds `raw`.
 struct Epilogue {
   bool residual = false;
-  bool raw = false;  // Whether that is stored.
+  bool raw = false;  // Whether that is stored, as plain frames.
   NormMode norm = NormMode::kNone;
   float epsilon = 0;
   Form form = Form::kPlain;
@@ -42,11 +44,21 @@ struct ConvFusion {
   LaunchShape OutputShape(LaunchShape in) const {
     return {in.frames * time_split, in.extent.Scaled(upsample)};
   }
-  // Whether the convolution is one that reads the forms of form.h.
-  bool CanReadForms() const;
-  // Without any scratch but a page for the product of each of Winograd's points.
+  bool CanRead(Form form) const;
+  int least_width() const { return std::min(conv.in_channels, conv.out_channels); }
+
+  // With the scratch that PointPage needs, and no other.
   Requirements BasicRequirements() const;
+  // Where the products of a page of Winograd's points wait for the epilogue. That works in place if
+  // its output has the same form.
+  void* PointPage(const Job& job, int index) const {
+    return epilogue.form == in_form ? job.outputs.back()[index] : job.scratch[index];
+  }
 };
+
+// Along one axis, which of the two input pixels that it touches `tap` of three reads, for an output
+// pixel with that `phase` of nearest 2x upsampling.
+constexpr int FoldedTap(int phase, int tap) { return (phase + tap + 1) / 2 - phase; }
 
 // The weights of a ConvFusion or an Epilogue, gathered from its parts.
 struct FusionWeights {
@@ -61,9 +73,10 @@ struct FusionWeights {
 // The longest chain from `first` that `set` can run: a ConvFusion, an Epilogue, or that node alone.
 std::vector<NodeId> MatchLongestChain(const OperatorSet& set, const Graph& graph, NodeId first);
 
-// The Winograd form whose tiles divide `frames`, if both of the convolution's widths are at least
-// `least_width`; otherwise the plain one.
-Form WinogradForm(const ConvFusion& fusion, int frames, int least_width);
+// Of Winograd's forms that the convolution can read with `frames` to a step, the one that works
+// along time alone, and the one that has bands. Each is the plain form if there is none.
+Form TiledForm(const ConvFusion& fusion, int frames);
+Form BandedForm(const ConvFusion& fusion, int frames);
 
 }  // namespace vaestream
 

@@ -6,43 +6,85 @@
 #include "kernels/forms/winograd.h"
 
 namespace vaestream {
+namespace {
 
-static_assert(MixArgs::kFrames == Winograd::kMostFrames);
+MixArgs PlanMix(const EpiloguePass::Options& options, Form from, Form to) {
+  const int frames = options.shape.frames;
+  MixArgs args = {.frames = frames,
+                  .pixels = options.shape.extent.pixels(),
+                  .channels = options.channels,
+                  .bias = options.bias,
+                  .gamma = options.gamma,
+                  .norm = options.epilogue.norm,
+                  .epsilon = options.epilogue.epsilon};
+  // A side that is plain gets the matrix that only picks out its frames.
+  const Winograd winograd(frames);
+  for (int j = 0; j < frames + 2; ++j) {
+    for (int t = 0; t < frames; ++t) {
+      args.before[t][j] = static_cast<float>(IsTile(from, frames) ? winograd.output[t][j] : j == t);
+    }
+    for (int t = 0; t < frames + 2; ++t) {
+      args.after[j][t] = static_cast<float>(IsTile(to, frames) ? winograd.input[j][t] : t == j + 2);
+    }
+  }
+  return args;
+}
+
+BandArgs PlanBands(const EpiloguePass::Options& options, Form from, Form to) {
+  const Form form = BandRows(from) > 0 ? from : to;
+  const int tile = TileFrames(form);
+  const int64_t plane = PlaneExtent(options.shape.extent, form).pixels() * options.channels;
+  return {.frames = std::max(tile, 1),
+          .rows = BandRows(form),
+          .extent = options.shape.extent,
+          .channels = options.channels,
+          .from_bands = from == form,
+          .to_bands = to == form,
+          .in_plane = plane * options.frames_in_plane,
+          .normed_plane = plane,
+          .bias = options.bias,
+          .gamma = options.gamma,
+          .norm = options.epilogue.norm,
+          .epsilon = options.epilogue.epsilon,
+          .along_time = tile > 0 ? Winograd(tile).ForKernels() : Transform{},
+          .along_rows = Winograd(BandRows(form)).ForKernels()};
+}
+
+int NormedPages(const Epilogue& epilogue, int frames) {
+  return epilogue.normed() || epilogue.form != Form::kPlain ? PagesFor(epilogue.form, frames) : 0;
+}
+
+}  // namespace
+
+MixArgs::Pages EpiloguePages(const Epilogue& epilogue, const Job& job, int first, int frames) {
+  MixArgs::Pages pages;
+  if (epilogue.residual) std::copy_n(&job.inputs.back()[first], frames, pages.residual);
+  if (epilogue.raw) std::copy_n(&job.outputs.front()[first], frames, pages.raw);
+  std::copy_n(&job.outputs.back()[first], NormedPages(epilogue, frames), pages.normed);
+  std::ranges::copy(job.kept, pages.kept);
+  return pages;
+}
 
 EpiloguePass::EpiloguePass(EpilogueKernels& kernels, Device& device, DType dtype,
                            const Options& options)
     : kernels_(kernels),
       device_(device),
       options_(options),
+      dtype_(dtype),
       frame_bytes_(FrameBytes(options.shape.extent, options.channels, dtype)),
-      mixes_(IsTile(options.sums_form, options.shape.frames) ||
-             IsTile(options.epilogue.form, options.shape.frames)) {
-  if (!mixes_) return;
-  const int frames = options.shape.frames;
-  mix_ = {.frames = frames,
-          .pixels = options.shape.extent.pixels(),
-          .channels = options.channels,
-          .bias = options.bias,
-          .gamma = options.gamma,
-          .norm = options.epilogue.norm,
-          .epsilon = options.epilogue.epsilon};
-  // A side that is plain gets the matrix that only picks out its frames.
-  const bool from_points = IsTile(options.sums_form, frames);
-  const bool to_points = IsTile(options.epilogue.form, frames);
-  const Winograd winograd(frames);
-  for (int j = 0; j < frames + 2; ++j) {
-    for (int t = 0; t < frames; ++t) {
-      mix_.before[t][j] = static_cast<float>(from_points ? winograd.output[t][j] : j == t);
-    }
-    for (int t = 0; t < frames + 2; ++t) {
-      mix_.after[j][t] = static_cast<float>(to_points ? winograd.input[j][t] : t == j + 2);
-    }
+      from_(FormOfLaunch(options.sums_form, options.shape.frames)),
+      to_(FormOfLaunch(options.epilogue.form, options.shape.frames)) {
+  if (BandRows(from_) > 0 || BandRows(to_) > 0) {
+    bands_ = PlanBands(options, from_, to_);
+  } else if (TileFrames(from_) > 0 || TileFrames(to_) > 0) {
+    mix_ = PlanMix(options, from_, to_);
   }
 }
 
 absl::Status EpiloguePass::Run(std::span<const Job> jobs, Sums sums,
                                const RunContext& context) const {
-  if (mixes_) return Mix(jobs, sums, context);
+  if (bands_) return Mix(*bands_, &EpilogueKernels::MixBands, jobs, sums, context);
+  if (mix_) return Mix(*mix_, &EpilogueKernels::Mix, jobs, sums, context);
   if (options_.epilogue.raw || options_.epilogue.normed()) {
     RETURN_IF_ERROR(Finish(jobs, sums, context));
   }
@@ -83,27 +125,31 @@ absl::Status EpiloguePass::Finish(std::span<const Job> jobs, Sums sums,
                       passes * static_cast<double>(total * frame_bytes_));
 }
 
-absl::Status EpiloguePass::Mix(std::span<const Job> jobs, Sums sums,
+template <typename Args>
+absl::Status EpiloguePass::Mix(Args args, absl::Status (EpilogueKernels::*launch)(const Args&),
+                               std::span<const Job> jobs, Sums sums,
                                const RunContext& context) const {
   const Epilogue& epilogue = options_.epilogue;
   const int frames = options_.shape.frames;
-  const int sum_pages = PagesFor(options_.sums_form, frames);
-  MixArgs args = mix_;
-  for (const Job& job : jobs) {
-    MixArgs::Pages& pages = args.job[args.jobs++] = {};
-    for (int i = 0; i < sum_pages; ++i) pages.in[i] = sums(job, i);
-    if (epilogue.residual) std::ranges::copy(job.inputs.back(), pages.residual);
-    if (epilogue.raw) std::ranges::copy(job.outputs.front(), pages.raw);
-    if (epilogue.normed()) std::ranges::copy(job.outputs.back(), pages.normed);
-    std::ranges::copy(job.kept, pages.kept);
-    if (args.jobs < std::ssize(args.job) && &job != &jobs.back()) continue;
-    RETURN_IF_ERROR(kernels_.Mix(args));
+  const int total = static_cast<int>(jobs.size()) * frames;
+  const int sum_pages = PagesFor(from_, args.frames);
+  for (int i = 0; i < total; i += args.frames) {
+    const Job& job = jobs[i / frames];
+    const int first = i % frames;
+    MixArgs::Pages& pages = args.job[args.jobs++] =
+        EpiloguePages(epilogue, job, first, args.frames);
+    for (int j = 0; j < sum_pages; ++j) pages.in[j] = sums(job, first + j);
+    if (args.jobs < std::ssize(args.job) && i + args.frames < total) continue;
+    RETURN_IF_ERROR((kernels_.*launch)(args));
     args.jobs = 0;
   }
-  const int moved = sum_pages + frames * (epilogue.residual + epilogue.raw) +
-                    epilogue.normed() * PagesFor(epilogue.form, frames) +
-                    2 * KeptFrames(epilogue.form);
-  return context.Mark("mix", 0, static_cast<double>(jobs.size() * moved * frame_bytes_));
+  const auto bytes = [&](Form form) {
+    return PageBytes(options_.shape.extent, options_.channels, dtype_, form);
+  };
+  const int plain_pages = args.frames * (epilogue.residual + epilogue.raw) + 2 * KeptFrames(to_);
+  const size_t moved = sum_pages * bytes(from_) + plain_pages * frame_bytes_ +
+                       NormedPages(epilogue, args.frames) * bytes(to_);
+  return context.Mark("mix", 0, static_cast<double>(moved) * total / args.frames);
 }
 
 // The tile after a clip's first frame is mixed with zeros and that frame.

@@ -12,7 +12,8 @@ namespace vaestream {
 namespace {
 
 std::string_view Suffix(Form form) {
-  constexpr std::string_view kSuffixes[] = {"", ":F2", ":F4", ":int8"};
+  constexpr std::string_view kSuffixes[] = {"",      ":F2",   ":F4",   ":int8", ":F1x6",
+                                            ":F2x4", ":F4x4", ":F2x6", ":F4x6"};
   return kSuffixes[static_cast<int>(form)];
 }
 
@@ -147,9 +148,13 @@ double Flops(const Fused& fused, LaunchShape shape) {
     const int input = part.inputs.front();
     const Form form = fused.parts[input].form;
     // Each of Winograd's points takes one tap in time.
-    const double frames = TileFrames(form) > 0 ? static_cast<double>(PagesFor(form, shape.frames)) /
-                                                     WindowOf(part.op).time_taps()
-                                               : shape.frames * shapes[input].rate;
+    double frames = TileFrames(form) > 0 ? static_cast<double>(PagesFor(form, shape.frames)) /
+                                               WindowOf(part.op).time_taps()
+                                         : shape.frames * shapes[input].rate;
+    // Likewise, each point of a band takes one of the three taps down the frame.
+    if (const int rows = BandRows(FormOfLaunch(form, shape.frames)); rows > 0) {
+      frames *= PlanesOf(form) / (3.0 * rows);
+    }
     total += frames * Flops(part.op, shape.extent.Scaled(shapes[input].scale));
   }
   return total;

@@ -47,8 +47,9 @@ struct Job {
 // What a set's kernel asks of the schedule.
 struct Requirements {
   int most_frames = 1;  // In one launch.
-  // By the frames of the launch. Each is the size of a plain frame of the first output.
+  // By the frames of the launch. Each is the size of a page of the first output in `scratch_form`.
   std::array<int, kMaxFrames + 1> scratch_pages = {};
+  Form scratch_form = Form::kPlain;
   // The input, by its index in a Job, whose pages the first output may take over.
   std::optional<int> in_place_input;
 };

@@ -2,11 +2,14 @@
 // case is also timed, and a row is printed for each of its kernels.
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include "absl/strings/str_format.h"
 #include "kernels/forms/quantize.h"
+#include "kernels/forms/winograd.h"
 #include "kernels/selfcheck/check_operator.h"
+#include "kernels/selfcheck/seeded.h"
 #include "kernels/sets/backend.h"
 #include "kernels/test_util/fusions.h"
 #include "kernels/test_util/targets.h"
@@ -57,6 +60,19 @@ Chain Neighborhood(int width, int head_size, int time, int halo) {
   return Chain(2 * width).Then(NeighborhoodAttention{width, head_size, window});
 }
 
+// The pieces of a block in LTX-2.5's last stage.
+std::vector<Fused> Block() {
+  const QkNormRope rope = {64, 16, 256, 1e-4F};
+  const Chain normed = Chain(256).Then(Norm{9});
+  const Chain attended = Pointwise(256, 256).Then(Add{});
+  return {
+      Pointwise(256, 512).Then(rope), normed.Convolve(512).Then(rope),
+      normed.Convolve(256).Then(rope).AsQueries(64, {5, 5, 5, Padding::kShift, Padding::kShift}),
+      attended.PlusMlp(64), attended.PlusMlp(1024).PlusContext()};
+}
+
+bool IsBlock(const Fused& fused) { return std::ranges::count(Block(), fused) > 0; }
+
 // One of each kind of layer, at Wan 2.1's widths if `unit` is 96.
 std::vector<Fused> Layers(int unit) {
   return {Pointwise(16, 16),
@@ -81,13 +97,20 @@ std::vector<Fused> Layers(int unit) {
 
 // Each way into, through and out of `form`.
 std::vector<Fused> LayersOfForm(int width, Form form) {
-  return {UpsampledSum(16, width).Then(Add{}).Raw().NormSilu().WithForms(Form::kPlain, form),
-          Causal(16, width).WithForms(Form::kPlain, form),
-          Causal(width, width).WithForms(form, form),
-          Residual(width).WithForms(form, form),
-          ResidualSum(width).WithForms(form, Form::kPlain),
-          ResidualSum(width).NormSilu(/*epsilon=*/9).WithForms(form, form),
-          ResidualSum(width).NormSilu().WithForms(form, Form::kPlain)};
+  std::vector<Fused> layers = {
+      UpsampledSum(16, width).Then(Add{}).Raw().NormSilu().WithForms(Form::kPlain, form),
+      Causal(16, width).WithForms(Form::kPlain, form),
+      Causal(width, width).WithForms(form, form),
+      Residual(width).WithForms(form, form),
+      ResidualSum(width).WithForms(form, Form::kPlain),
+      ResidualSum(width).NormSilu(/*epsilon=*/9).WithForms(form, form),
+      ResidualSum(width).NormSilu().WithForms(form, Form::kPlain)};
+  if (form == Form::kBands) {
+    layers.push_back(ResidualSum(width).WithForms(form, form));
+    layers.push_back(ResidualSum(width).WithForms(Form::kPlain, form));
+    layers.push_back(Chain(width).NormSilu().WithForms(Form::kPlain, form));
+  }
+  return layers;
 }
 
 class OperatorsTest : public TargetTest {
@@ -95,10 +118,11 @@ class OperatorsTest : public TargetTest {
   // What the target's own set is meant to leave to the one behind it. Declining anything else is a
   // failure, and so is taking this.
   static bool MeantToDecline(const Fused& fused) {
+    if (GetParam().set != "sm90" && IsBlock(fused)) return true;
     if (GetParam().set == "cuda") {
       const auto takes = [](const Fused::Part& part) {
-        return part.form == Form::kPlain ||
-               (part.form != Form::kInt8 && GetParam().dtype() == DType::kFp16);
+        return part.form == Form::kPlain || (part.form != Form::kInt8 && !IsTall(part.form) &&
+                                             GetParam().dtype() == DType::kFp16);
       };
       return !std::ranges::all_of(fused.parts, takes);
     }
@@ -106,10 +130,15 @@ class OperatorsTest : public TargetTest {
     if (const auto* attention = std::get_if<Attention>(&fused.parts.back().op)) {
       return attention->channels != 384;
     }
+    if (const auto* attention = std::get_if<NeighborhoodAttention>(&fused.parts.back().op)) {
+      return attention->head_size != 64 || attention->window.halo != 5;
+    }
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    if (!fusion) return true;
+    if (!fusion) return !IsBlock(fused);
     const bool has_form = fusion->in_form != Form::kPlain || fusion->epilogue.form != Form::kPlain;
     const Window& window = fusion->conv.window;
+    if (fusion->in_form == Form::kWinograd2) return true;
+    if (fusion->in_form == Form::kWinograd4 && fusion->out_channels() > 96) return true;
     return (has_form && GetParam().dtype() != DType::kFp16) || fusion->upsample > 2 ||
            window.halo > 1 || window.space != Padding::kZeros ||
            (fusion->pixels && (fusion->pixels->patch > 2 || window.time_taps() != 3));
@@ -198,7 +227,8 @@ TEST_P(OperatorsTest, OperatorsThatNoConvolutionAbsorbs) {
   for (const Chain& fused :
        {x.Then(Silu{}), x.Then(Norm{2}), x.NormSilu(), x.Then(Add{}),
         x.Then(Add{}).Raw().NormSilu(), x.Upsample(3), x.Then(Shuffle{48, 8, 2, 2}),
-        x.Then(Shuffle{48, 16, 3, 1, 1, kPhaseThenChannel}),
+        Chain(128).Then(Shuffle{128, 16, 2, 2}), x.Then(Shuffle{48, 8, 1, 2}),
+        x.Then(Shuffle{48, 24, 2, 1}), x.Then(Shuffle{48, 16, 3, 1, 1, kPhaseThenChannel}),
         Chain(64).Then(Shuffle{64, 8, 2, 2, 1, kPhaseThenChannel}), x.Then(Pixels{1}),
         x.Then(Pixels{4}), x.Convolve(48).Then(Pixels{4})}) {
     cases.push_back({.fused = fused, .shape = {3, {5, 7}}, .jobs = 2});
@@ -298,6 +328,28 @@ TEST_P(OperatorsTest, NeighborhoodAttentionAtEveryEdge) {
   Check(cases);
 }
 
+// The last size has more tasks than a card has multiprocessors.
+TEST_P(OperatorsTest, NeighborhoodAttentionInBricks) {
+  std::vector<OpCase> cases;
+  for (const Extent extent : {Extent{1, 1}, {6, 14}, {11, 11}, {14, 5}, {29, 23}, {37, 150}}) {
+    cases.push_back({.fused = Neighborhood(64, 64, 1, 5),
+                     .shape = {1 + extent.height % 7, extent},
+                     .magnitude = 1.5,
+                     .sampled_pixels = 150});
+  }
+  Check(cases);
+}
+
+TEST_P(OperatorsTest, ATransformersFusedBlock) {
+  std::vector<OpCase> cases;
+  for (const Fused& fused : Block()) {
+    cases.push_back({.fused = fused, .shape = {1, {1, 1}}, .first_frame = 0, .in_place = false});
+    cases.push_back({.fused = fused, .shape = {3, {13, 15}}, .jobs = 2, .sampled_pixels = 70});
+    cases.push_back({.fused = fused, .shape = {10, {12, 390}}, .sampled_pixels = 8});
+  }
+  Check(cases);
+}
+
 TEST_P(OperatorsTest, EveryPixelFormat) {
   std::vector<OpCase> cases;
   for (const PixelFormat format :
@@ -353,16 +405,31 @@ TEST_P(OperatorsTest, RefusesWhatItCannotRun) {
 
 VAESTREAM_ON_ALL_TARGETS(OperatorsTest);
 
-using WinogradTest = OperatorsTest;
+class WinogradTest : public OperatorsTest {
+ protected:
+  static std::vector<Form> Forms() {
+    if (GetParam().forms == Target::kTiles) return {Form::kWinograd2, Form::kWinograd4};
+    return {Form::kBands, Form::kNested2x4, Form::kNested4x4, Form::kNested2x6, Form::kNested4x6};
+  }
+
+  static int Frames(Form form) { return form == Form::kBands ? 3 : TileFrames(form); }
+};
 
 TEST_P(WinogradTest, GivesTheDirectConvolution) {
   std::vector<OpCase> cases;
-  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+  for (const Form form : Forms()) {
     for (const int width : {8, 40, 96, 192, 256}) {
+      // Tall bands differ only in their pass, whose widths the next test tries.
+      if (IsTall(form) && width != 40) continue;
       for (const Fused& fused : LayersOfForm(width, form)) {
-        cases.push_back({.fused = fused, .shape = {1, {3, 7}}, .sampled_pixels = 4});
-        cases.push_back(
-            {.fused = fused, .shape = {TileFrames(form), {9, 19}}, .jobs = 3, .sampled_pixels = 4});
+        cases.push_back({.fused = fused,
+                         .shape = {1, {3, 7}},
+                         .absent_history = form == Form::kBands ? History(fused) : 0,
+                         .sampled_pixels = 1});
+        cases.push_back({.fused = fused,
+                         .shape = {Frames(form), {9, 19}},
+                         .jobs = width < 96 ? 3 : 1,
+                         .sampled_pixels = width < 96 ? 12 : 2});
       }
     }
   }
@@ -371,14 +438,32 @@ TEST_P(WinogradTest, GivesTheDirectConvolution) {
 
 TEST_P(WinogradTest, AnyWidthAndManyJobs) {
   std::vector<OpCase> cases;
-  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
-    const int frames = TileFrames(form);
+  for (const Form form : Forms()) {
     for (const int width : {24, 72, 384, 512, 520, 1024}) {
+      const Form in = form == Form::kNested4x4 && width > 768 ? Form::kPlain : form;
       cases.push_back(
-          {.fused = Causal(16, width).WithForms(form, form), .shape = {frames, {3, 5}}});
+          {.fused = Causal(16, width).WithForms(in, form), .shape = {Frames(form), {3, 5}}});
     }
     cases.push_back(
-        {.fused = Residual(8).WithForms(form, form), .shape = {frames, {2, 3}}, .jobs = 19});
+        {.fused = Residual(8).WithForms(form, form), .shape = {Frames(form), {2, 3}}, .jobs = 19});
+    if (form != Form::kBands) continue;
+    cases.push_back({.fused = Chain(8).Convolve(2056, kCausal3x3x3).WithForms(form, Form::kPlain),
+                     .shape = {8, {2, 3}}});
+  }
+  Check(cases);
+}
+
+// The last size has more tasks than a card has multiprocessors.
+TEST_P(WinogradTest, AnySize) {
+  std::vector<OpCase> cases;
+  for (const Form form : Forms()) {
+    for (const Extent extent :
+         {Extent{1, 1}, {4, 16}, {5, 17}, {6, 127}, {12, 1}, {13, 2}, {241, 2}, {131, 150}}) {
+      cases.push_back({.fused = Residual(24).WithForms(form, form),
+                       .shape = {Frames(form), extent},
+                       .sampled_pixels = 150,
+                       .in_place = extent.height % 2 == 1});
+    }
   }
   Check(cases);
 }
@@ -386,15 +471,43 @@ TEST_P(WinogradTest, AnyWidthAndManyJobs) {
 // The sums come within a factor of two of the largest fp16, as a direct convolution's would.
 TEST_P(WinogradTest, LosesNoHeadroom) {
   std::vector<OpCase> cases;
-  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+  for (const Form form : Forms()) {
     cases.push_back({.fused = Residual(32).WithForms(form, Form::kPlain),
-                     .shape = {TileFrames(form), {9, 9}},
+                     .shape = {Frames(form), {9, 9}},
                      .magnitude = 1.5e4});
   }
   Check(cases);
 }
 
 VAESTREAM_ON_WINOGRAD_TARGETS(WinogradTest);
+
+// A GPU's kernels apply the matrices this way, which skips their zeros and their repeats.
+template <int kOutputs>
+void ExpectTheDirectCorrelation() {
+  const Winograd winograd(kOutputs);
+  const Transform transform = winograd.ForKernels();
+  const std::vector<float> taps = SeededValues(1, 3, 1);
+  float inputs[kOutputs + 2], points[kOutputs + 2], outputs[kOutputs];
+  std::ranges::copy(SeededValues(2, kOutputs + 2, 1), inputs);
+  transform.ToPoints(inputs, points);
+  for (int i = 0; i < kOutputs; ++i) {
+    EXPECT_NEAR(std::inner_product(points + 1, points + 1 + kOutputs, transform.inverse[i], 0.0),
+                inputs[i + 1], 2e-6);
+  }
+  for (int j = 0; j < kOutputs + 2; ++j) {
+    points[j] *= std::inner_product(taps.begin(), taps.end(), winograd.filter[j], 0.0F);
+  }
+  transform.FromPoints(points, outputs);
+  for (int i = 0; i < kOutputs; ++i) {
+    EXPECT_NEAR(outputs[i], std::inner_product(taps.begin(), taps.end(), inputs + i, 0.0), 2e-6);
+  }
+}
+
+TEST(TransformTest, GivesTheDirectCorrelationAndItsInputsBack) {
+  ExpectTheDirectCorrelation<2>();
+  ExpectTheDirectCorrelation<4>();
+  ExpectTheDirectCorrelation<6>();
+}
 
 using Int8Test = OperatorsTest;
 
@@ -459,8 +572,11 @@ TEST_P(LargeOperatorsTest, Wan21At832x480) {
 TEST_P(LargeOperatorsTest, FormsAtFullSize) {
   std::vector<OpCase> cases;
   const auto add = [&](int width, int frames, Extent extent) {
-    const Form winograd = frames == 2 ? Form::kWinograd2 : Form::kWinograd4;
-    for (const Form form : {winograd, Form::kInt8}) {
+    Form winograd = width == 96 ? Form::kWinograd4 : Form::kNested4x4;
+    if (frames != 4) winograd = frames == 2 ? Form::kNested2x4 : Form::kBands;
+    const Form tall = frames == 2 ? Form::kNested2x6 : Form::kNested4x6;
+    for (const Form form : {winograd, Form::kInt8, tall}) {
+      if (form == tall && (width < 256 || frames != TileFrames(tall))) continue;
       cases.push_back({.fused = Residual(width).WithForms(form, form),
                        .shape = {frames, extent},
                        .sampled_pixels = 8});
@@ -472,7 +588,19 @@ TEST_P(LargeOperatorsTest, FormsAtFullSize) {
   add(256, 4, {352, 640});
   add(512, 4, {176, 320});
   add(1024, 2, {88, 160});
+  add(1024, 1, {44, 80});
+  add(384, 1, {60, 104});
+  add(128, 8, {256, 384});
+  add(256, 8, {128, 192});
   cases.push_back({.fused = LastOfPatches(256), .shape = {4, {352, 640}}, .sampled_pixels = 16});
+  Check(cases);
+}
+
+TEST_P(LargeOperatorsTest, Ltx2BlockAt1536x1024) {
+  std::vector<OpCase> cases;
+  for (const Fused& fused : Block()) {
+    cases.push_back({.fused = fused, .shape = {8, {256, 384}}, .sampled_pixels = 4});
+  }
   Check(cases);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/device/frames.h"
+#include "kernels/device/host_device.h"
 
 namespace vaestream {
 
@@ -24,6 +25,20 @@ struct GatherArgs {
   int margin = 0;  // Pixels on each side, which repeat the edge or reflect the frame.
   bool reflects = false;
   bool widens = false;  // The pages hold 8-bit levels, which become numbers.
+};
+
+// Makes a frame of twice `extent` from the sums of folded upsampling. Those have one row and one
+// column more than `extent`, and each holds the 2x2 output pixels that read the same input pixels.
+struct InterleaveArgs {
+  const void* in = nullptr;
+  void* out = nullptr;
+  Extent extent;
+  int pixel_bytes = 0;  // Of `out`; a multiple of 16.
+
+  // Which pixel of `in` goes to that place in `out`.
+  VAESTREAM_HOST_DEVICE int64_t Source(int y, int x) const {
+    return (int64_t{(y + 1) / 2} * (extent.width + 1) + (x + 1) / 2) * 4 + y % 2 * 2 + x % 2;
+  }
 };
 
 // Output channel c of phase p, counted over [frame, dy, dx], is input channel
@@ -103,7 +118,13 @@ struct PixelArgs {
   int width = 0;
   int channels = 0;
   int patch = 1;
+  // If more than one, each pixel of `in` has `channels` for each tap in time, and tap i of a sum
+  // lies i frames further on.
+  int taps = 1;
+  int64_t frame_pixels = 0;
   PixelTarget target;
+
+  VAESTREAM_HOST_DEVICE int64_t tap_step() const { return (frame_pixels * taps + 1) * channels; }
 };
 
 // c[m, n] = scale * a[m, k] * b[k, n], all row-major. Pitches count elements.

@@ -98,10 +98,15 @@ class AlteredSet final : public OperatorSet {
   const Changes changes_;
 };
 
-// A choice of forms that takes Winograd at any width, so that narrow models exercise it.
-inline Form WinogradAtAnyWidth(const Fused& fused, int frames) {
+// Choices of forms that take Winograd at any width, so that narrow models exercise it.
+inline Form TilesAtAnyWidth(const Fused& fused, int frames) {
   const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-  return fusion ? WinogradForm(*fusion, frames, 1) : Form::kPlain;
+  return fusion ? TiledForm(*fusion, frames) : Form::kPlain;
+}
+
+inline Form BandsAtAnyWidth(const Fused& fused, int frames) {
+  const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
+  return fusion ? BandedForm(*fusion, frames) : Form::kPlain;
 }
 
 }  // namespace vaestream

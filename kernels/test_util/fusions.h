@@ -29,6 +29,26 @@ class Chain {
     return next;
   }
 
+  // Attends, with the result so far as the queries, to keys and values from outside.
+  Chain AsQueries(int head_size, Window window) const {
+    const int queries = last(), channels = shape().channels;
+    return Append(Input{2 * channels}, {})
+        .Append(NeighborhoodAttention{channels, head_size, window}, {queries + 1, queries});
+  }
+
+  // Adds a gated MLP of the result so far to that result.
+  Chain PlusMlp(int hidden) const {
+    const Chain mlp =
+        Then(Norm{1e-4F}).Convolve(2 * hidden).Then(SwiGlu{}).Convolve(shape().channels);
+    return mlp.Append(Add{}, {mlp.last(), last()});
+  }
+
+  // Adds a linear layer of a value from outside.
+  Chain PlusContext() const {
+    const Chain context = Append(Input{shape().channels}, {}).Convolve(shape().channels);
+    return context.Append(Add{}, {context.last(), last()});
+  }
+
   Chain Convolve(int out, Window window = {}) const {
     return Then(Conv{shape().channels, out, window});
   }
@@ -52,6 +72,14 @@ class Chain {
   operator Fused() const { return Raw().fused_; }  // NOLINT(google-explicit-constructor)
 
  private:
+  int last() const { return static_cast<int>(fused_.parts.size()) - 1; }
+
+  Chain Append(const Op& op, std::vector<int> inputs) const {
+    Chain next = *this;
+    next.fused_.parts.push_back({op, std::move(inputs)});
+    return next;
+  }
+
   ValueShape shape() const { return fused_.shapes().back(); }
 
   Fused fused_;

@@ -32,7 +32,8 @@ T Must(absl::StatusOr<T> result) {
 struct Target {
   std::string set;
   Precision precision;
-  bool all_winograd = false;  // Even where it loses, so that narrow models exercise it.
+  // The last two take those forms even where they lose, so that narrow models exercise them.
+  enum Forms : uint8_t { kOwn, kTiles, kBands } forms = kOwn;
 
   bool on_gpu() const { return set != kCpuSet; }
   bool int8() const { return precision == Precision::kInt8; }
@@ -42,9 +43,10 @@ struct Target {
   OperatorSets Open() const {
     OperatorSets sets = Must(OpenSets(Must(ResolveHere(request()))));
     for (std::unique_ptr<OperatorSet>& one : sets) {
-      if (!all_winograd) continue;
-      one = std::make_unique<AlteredSet>(std::move(one),
-                                         AlteredSet::Changes{.form = WinogradAtAnyWidth});
+      if (forms == kOwn) continue;
+      one = std::make_unique<AlteredSet>(
+          std::move(one),
+          AlteredSet::Changes{.form = forms == kTiles ? TilesAtAnyWidth : BandsAtAnyWidth});
     }
     return sets;
   }
@@ -56,7 +58,8 @@ struct Target {
   }
 
   std::string name() const {
-    return absl::StrCat(set, "_", Name(precision), all_winograd ? "_winograd" : "");
+    constexpr const char* kSuffixes[] = {"", "_tiles", "_bands"};
+    return absl::StrCat(set, "_", Name(precision), kSuffixes[forms]);
   }
   friend void PrintTo(const Target& target, std::ostream* out) { *out << target.name(); }
 };
@@ -82,9 +85,13 @@ inline std::vector<Target> GpuTargets(bool int8 = false) {
 }
 
 inline std::vector<Target> GpuWinogradTargets() {
-  std::vector<Target> targets = GpuTargets();
-  std::erase_if(targets, [](const Target& one) { return one.precision != Precision::kFp16; });
-  for (Target& target : targets) target.all_winograd = true;
+  std::vector<Target> targets;
+  for (const Target& one : GpuTargets()) {
+    if (one.precision != Precision::kFp16) continue;
+    for (const auto forms : {Target::kTiles, Target::kBands}) {
+      targets.push_back({one.set, one.precision, forms});
+    }
+  }
   return targets;
 }
 
@@ -113,8 +120,10 @@ class TargetTest : public testing::TestWithParam<Target> {
   VAESTREAM_ON_TARGETS(Cpu, suite, {CpuTarget()}); \
   VAESTREAM_ON_GPU_TARGETS(suite)
 
-#define VAESTREAM_ON_CPU_WINOGRAD(suite) \
-  VAESTREAM_ON_TARGETS(CpuWinograd, suite, {Target{"cpu", Precision::kFp32, true}})
+#define VAESTREAM_ON_CPU_WINOGRAD(suite)                                 \
+  VAESTREAM_ON_TARGETS(CpuWinograd, suite,                               \
+                       {Target{"cpu", Precision::kFp32, Target::kTiles}, \
+                        Target{"cpu", Precision::kFp32, Target::kBands}})
 
 #define VAESTREAM_ON_WINOGRAD_TARGETS(suite) \
   VAESTREAM_ON_CPU_WINOGRAD(suite);          \

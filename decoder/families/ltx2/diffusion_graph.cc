@@ -50,14 +50,27 @@ int TimeChannels(int head_size) {
   return (head_size - quarter) % 4 == 0 ? quarter : quarter - 2;
 }
 
-Value Attention(GraphBuilder& b, const std::string& name, Value x, const Stage& stage) {
+// Queries come after the keys, straight before their attention. In a long window they would wait
+// for several frames, so there they get a norm of their own: a set can then make them from `x`,
+// which waits in any case.
+Value Attention(GraphBuilder& b, const std::string& block, Value x, const Stage& stage) {
+  const std::string name = block + ".attn";
   const int head_size = b.Width(name + ".norm_q", 0);
   const QkNormRope rope = {
       .head_size = head_size, .time_channels = TimeChannels(head_size), .epsilon = kEpsilon};
+  const bool long_window = stage.time_taps > 3;
+  if (long_window) {
+    const Tensor gamma = {{x.width}, b.Take(block + ".norm1.weight", {x.width})};
+    b.Put(block + ".norm1.weight", gamma);
+    b.Put(block + ".norm1_q.weight", gamma);
+  }
+  Value normed = Norm(b, block + ".norm1", x);
+  const Value kv =
+      b.QkNormRope(name + ".norm_k", Linear(b, name + ".to_kv", normed, x.width, 2), rope);
+  if (long_window) normed = Norm(b, block + ".norm1_q", x);
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
   const Value q =
-      b.QkNormRope(name + ".norm_q", Linear(b, name + ".to_q", x, x.width), rope, scale);
-  const Value kv = b.QkNormRope(name + ".norm_k", Linear(b, name + ".to_kv", x, x.width, 2), rope);
+      b.QkNormRope(name + ".norm_q", Linear(b, name + ".to_q", normed, x.width), rope, scale);
   const Window window = {stage.time_taps / 2, stage.time_taps / 2, stage.space_taps / 2,
                          Padding::kShift, Padding::kShift};
   return Linear(b, name + ".to_out.0", b.NeighborhoodAttention(name, q, kv, head_size, window),
@@ -65,7 +78,7 @@ Value Attention(GraphBuilder& b, const std::string& name, Value x, const Stage& 
 }
 
 Value Block(GraphBuilder& b, const std::string& name, Value x, const Stage& stage) {
-  x = b.Add(Attention(b, name + ".attn", Norm(b, name + ".norm1", x), stage), x);
+  x = b.Add(Attention(b, name, x, stage), x);
   const Value hidden =
       b.SwiGlu(Linear(b, name + ".mlp.w_gate_up", Norm(b, name + ".norm2", x), 0, 2));
   return b.Add(b.Conv(name + ".mlp.w_down", hidden, {.out = x.width, .rank = 2, .bias = false}), x);

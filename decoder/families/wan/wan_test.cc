@@ -76,7 +76,8 @@ TEST(ModelTest, ALargePictureTakesAFractionOfAClipsMemory) {
   // The forms that Hopper's set takes.
   const OperatorSets sets = CpuSetWith({.form = [](const Fused& fused, int frames) {
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    return fusion ? WinogradForm(*fusion, frames, 192) : Form::kPlain;
+    if (!fusion || fusion->least_width() < 96) return Form::kPlain;
+    return fusion->least_width() == 96 ? TiledForm(*fusion, frames) : BandedForm(*fusion, frames);
   }});
   const Schedule schedule = ScheduleOf(SyntheticWan21(kWan21Width, Fill::kShapesOnly), sets);
   const PageNeeds picture = OneLatentSchedule(schedule).pages({166, 166});

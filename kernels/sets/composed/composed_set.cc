@@ -31,9 +31,15 @@ class ComposedSet final : public OperatorSet {
 
   Form PreferredForm(const Fused& fused, int frames) const override {
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    if (!fusion || !fusion->CanReadForms()) return Form::kPlain;
-    const Form form =
-        options_.int8 ? Form::kInt8 : WinogradForm(*fusion, frames, kLeastWinogradWidth);
+    if (!fusion) return Form::kPlain;
+    Form form = Form::kPlain;
+    if (options_.int8) {
+      if (fusion->CanRead(Form::kInt8)) form = Form::kInt8;
+    } else if (primitives_->GainsFromBands(fusion->conv, frames)) {
+      form = BandedForm(*fusion, frames);
+    } else if (fusion->least_width() >= kLeastWinogradWidth) {
+      form = TiledForm(*fusion, frames);
+    }
     return primitives_->Takes(form) ? form : Form::kPlain;
   }
 

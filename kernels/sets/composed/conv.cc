@@ -1,11 +1,11 @@
-#include <algorithm>
+// A convolution is the library's products, and then one pass over their sums.
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "kernels/forms/quantize.h"
-#include "kernels/forms/winograd.h"
 #include "kernels/sets/composed/operators.h"
+#include "kernels/sets/composed/products.h"
 
 namespace vaestream::composed {
 namespace {
@@ -13,114 +13,67 @@ namespace {
 struct DeviceConv {
   const Host& host;
   ConvFusion fusion;
-  DenseConv::Spec spec;
-  std::vector<std::unique_ptr<DenseConv>> convs;  // One, or one for each of Winograd's points.
+  Products products;
   Buffer bias;
   Buffer gamma;
   Buffer out_gain;
 };
 
-using Plans = std::vector<std::unique_ptr<DenseConv::Plan>>;
-
-// The workspace is the gathered input, the bare convolution's output, and the library's own.
-// Winograd's points need only the last: each goes from its page to a scratch page.
 class BoundConv final : public BoundOperator {
  public:
-  BoundConv(const DeviceConv& conv, LaunchShape shape, double flops, Plans plans)
+  BoundConv(const DeviceConv& conv, LaunchShape shape, BoundProducts products)
       : conv_(conv),
         fusion_(conv.fusion),
-        dtype_(conv.host.dtype),
-        in_(shape),
         out_(fusion_.OutputShape(shape)),
-        gathered_(conv.spec.InputShape({shape.frames, out_.extent})),
-        flops_(flops),
-        by_points_(IsTile(fusion_.in_form, shape.frames)),
-        gathers_(!by_points_ && gathered_ != LaunchShape{1, shape.extent}),
-        gathered_bytes_(gathered_.frames *
-                        FrameBytes(gathered_.extent, conv.spec.in_channels, dtype_)),
-        sum_bytes_(out_.frames * FrameBytes(out_.extent, fusion_.out_channels(), dtype_)),
-        sum_offset_(gathers_ ? RoundUp(gathered_bytes_, kAddressAlignment) : 0),
-        library_offset_(by_points_ ? 0 : sum_offset_ + RoundUp(sum_bytes_, kAddressAlignment)),
-        plans_(std::move(plans)),
-        epilogue_(conv.host.primitives, conv.host.device, dtype_,
+        products_(std::move(products)),
+        epilogue_(conv.host.primitives, conv.host.device, conv.host.dtype,
                   {.epilogue = fusion_.epilogue,
                    .sums_form = fusion_.in_form,
                    .shape = out_,
                    .channels = fusion_.out_channels(),
                    .time_split = fusion_.time_split,
+                   .frames_in_plane = products_.frames_in_plane,
                    .bias = AsFloats(conv.bias),
                    .gamma = AsFloats(conv.gamma),
                    .int8_gain = AsFloats(conv.out_gain)}) {}
 
-  size_t workspace_bytes() const override { return library_offset_ + plans_[0]->workspace_bytes(); }
+  size_t workspace_bytes() const override { return products_.workspace_bytes; }
 
   absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
-    std::byte* sum = context.workspace + sum_offset_;
     const auto sums = [&](const Job& job, int t) -> const void* {
-      if (by_points_) return job.scratch[t];
+      if (IsTile(fusion_.in_form, out_.frames)) return fusion_.PointPage(job, t);
       const int split = fusion_.time_split;
-      return sum + t / split * (sum_bytes_ / in_.frames) +
-             t % split * FrameBytes({1, 1}, fusion_.out_channels(), dtype_);
+      return context.workspace + t / split * products_.sum_step +
+             t % split * FrameBytes({1, 1}, fusion_.out_channels(), conv_.host.dtype);
     };
     for (const Job& job : jobs) {
-      RETURN_IF_ERROR(Gather(job, context));
-      for (size_t i = 0; i < plans_.size(); ++i) {
-        RETURN_IF_ERROR(plans_[i]->Run(gathers_ ? context.workspace : job.inputs[0][i],
-                                       by_points_ ? job.scratch[i] : sum,
-                                       context.workspace + library_offset_));
-      }
-      RETURN_IF_ERROR(context.Mark("conv", flops_, gathered_bytes_ + sum_bytes_));
-      RETURN_IF_ERROR(fusion_.pixels ? ToPixels(job, sum, context)
+      RETURN_IF_ERROR(products_.run(job, context));
+      RETURN_IF_ERROR(fusion_.pixels ? ToPixels(job, context)
                                      : epilogue_.Run({&job, 1}, sums, context));
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status Gather(const Job& job, const RunContext& context) {
-    if (!gathers_) return absl::OkStatus();
-    const int channels = conv_.spec.in_channels;
-    GatherArgs args = {.out = context.workspace,
-                       .frames = gathered_.frames,
-                       .extent = in_.extent,
-                       .pixel_bytes = static_cast<int>(channels * ByteSize(dtype_)),
-                       .factor = fusion_.upsample,
-                       .margin = (gathered_.extent.width - out_.extent.width) / 2,
-                       .reflects = fusion_.conv.window.space == Padding::kReflect,
-                       .widens = fusion_.in_form == Form::kInt8};
-    std::ranges::copy(job.inputs[0], args.in);
-    RETURN_IF_ERROR(conv_.host.primitives.Gather(args));
-    const size_t read = args.frames * PageBytes(in_.extent, channels, dtype_, fusion_.in_form);
-    return context.Mark(args.factor > 1 ? "upsample" : "cat_pad", 0, read + gathered_bytes_);
-  }
-
-  absl::Status ToPixels(const Job& job, const std::byte* sum, const RunContext& context) {
+  absl::Status ToPixels(const Job& job, const RunContext& context) {
     const int patch = fusion_.pixels->patch;
-    RETURN_IF_ERROR(conv_.host.primitives.ToPixels({.in = sum,
+    RETURN_IF_ERROR(conv_.host.primitives.ToPixels({.in = context.workspace,
                                                     .bias = AsFloats(conv_.bias),
                                                     .pixels = out_.frames * out_.extent.pixels(),
                                                     .width = out_.extent.width,
                                                     .channels = fusion_.out_channels(),
                                                     .patch = patch,
+                                                    .taps = products_.pixel_taps,
+                                                    .frame_pixels = out_.extent.pixels(),
                                                     .target = job.pixels}));
     const size_t written = PixelBytes(out_.extent.Scaled(patch), job.pixels.format);
-    return context.Mark("pixels", 0, sum_bytes_ + out_.frames * written);
+    return context.Mark("pixels", 0, out_.frames * (products_.sum_step + written));
   }
 
   const DeviceConv& conv_;
   const ConvFusion& fusion_;
-  const DType dtype_;
-  const LaunchShape in_;
   const LaunchShape out_;
-  const LaunchShape gathered_;  // What the library reads.
-  const double flops_;
-  const bool by_points_;
-  const bool gathers_;
-  const size_t gathered_bytes_;
-  const size_t sum_bytes_;
-  const size_t sum_offset_;
-  const size_t library_offset_;
-  const Plans plans_;
+  const BoundProducts products_;
   const EpiloguePass epilogue_;
 };
 
@@ -131,14 +84,8 @@ class ConvOperator final : public Operator {
  private:
   absl::StatusOr<std::unique_ptr<BoundOperator>> BindValid(LaunchShape shape,
                                                            std::optional<int> /*kernel*/) override {
-    const bool by_points = IsTile(conv_.fusion.in_form, shape.frames);
-    const LaunchShape sums = {by_points ? 1 : shape.frames,
-                              shape.extent.Scaled(conv_.fusion.upsample)};
-    Plans plans;
-    for (const auto& conv : std::span(conv_.convs).last(by_points ? conv_.convs.size() : 1)) {
-      ASSIGN_OR_RETURN(plans.emplace_back(), conv->MakePlan(sums));
-    }
-    return std::make_unique<BoundConv>(conv_, shape, Flops(fused(), shape), std::move(plans));
+    ASSIGN_OR_RETURN(BoundProducts products, conv_.products(shape, Flops(fused(), shape)));
+    return std::make_unique<BoundConv>(conv_, shape, std::move(products));
   }
 
   const DeviceConv conv_;
@@ -151,33 +98,31 @@ std::vector<float> FilterForLevels(const Conv& conv, const FusionWeights& weight
   return std::move(filter);
 }
 
+absl::StatusOr<Products> ChooseProducts(const Host& host, const ConvFusion& fusion,
+                                        const FusionWeights& weights) {
+  constexpr int kFewFilters = 16;
+  if (fusion.in_form == Form::kInt8) {
+    return DirectProducts(host, fusion, FilterForLevels(fusion.conv, weights));
+  }
+  const std::span<const float> filter = weights.conv->filter;
+  if (fusion.in_form == Form::kBands) return BandProducts(host, fusion, filter);
+  if (fusion.in_form != Form::kPlain) return TileProducts(host, fusion, filter);
+  const Window& window = fusion.conv.window;
+  if (window.space == Padding::kZeros) {
+    if (fusion.upsample == 2 && window.halo == 1) return FoldedProducts(host, fusion, filter);
+    if (fusion.upsample == 1 && fusion.pixels && fusion.conv.out_channels <= kFewFilters) {
+      return PixelProducts(host, fusion, filter);
+    }
+  }
+  return DirectProducts(host, fusion, filter);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Operator>> MakeConv(const Host& host, const ConvFusion& fusion,
                                                    const FusionWeights& weights) {
-  const Conv& conv = fusion.conv;
-  // The libraries pad only with zeros, so any other margin is the gather's job.
-  DeviceConv made = {
-      .host = host,
-      .fusion = fusion,
-      .spec = {.in_channels = conv.in_channels,
-               .out_channels = conv.out_channels,
-               .time_taps = fusion.extra_frames() + 1,
-               .space_taps = conv.window.space_taps(),
-               .zeros = conv.window.space == Padding::kZeros ? conv.window.halo : 0}};
-  const auto add = [&](std::span<const float> filter) -> absl::Status {
-    ASSIGN_OR_RETURN(made.convs.emplace_back(), host.primitives.MakeConv(made.spec, filter));
-    return absl::OkStatus();
-  };
-  if (const int tile = TileFrames(fusion.in_form); tile > 0) {
-    for (int point = 0; point < tile + 2; ++point) {
-      RETURN_IF_ERROR(add(PointFilter(conv, weights.conv->filter, tile, point)));
-    }
-  } else if (fusion.in_form == Form::kInt8) {
-    RETURN_IF_ERROR(add(FilterForLevels(conv, weights)));
-  } else {
-    RETURN_IF_ERROR(add(weights.conv->filter));
-  }
+  DeviceConv made = {.host = host, .fusion = fusion};
+  ASSIGN_OR_RETURN(made.products, ChooseProducts(host, fusion, weights));
   ASSIGN_OR_RETURN(made.bias, host.device.Upload(weights.conv->bias, DType::kFp32));
   ASSIGN_OR_RETURN(made.gamma, host.device.Upload(weights.gamma, DType::kFp32));
   ASSIGN_OR_RETURN(made.out_gain, host.device.Upload(weights.out_gain, DType::kFp32));

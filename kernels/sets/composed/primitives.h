@@ -21,14 +21,14 @@ class DenseConv {
     int in_channels = 0;
     int out_channels = 0;
     int time_taps = 1;
-    int space_taps = 1;
-    int zeros = 0;  // Pixels of padding on each side.
+    Extent taps = {1, 1};
+    Extent zeros;  // Pixels of padding on each side.
 
     // The input that gives `output`.
     LaunchShape InputShape(LaunchShape output) const {
-      const int margin = space_taps - 1 - 2 * zeros;
       return {output.frames + time_taps - 1,
-              {output.extent.height + margin, output.extent.width + margin}};
+              {output.extent.height + taps.height - 1 - 2 * zeros.height,
+               output.extent.width + taps.width - 1 - 2 * zeros.width}};
     }
     auto operator<=>(const Spec&) const = default;
   };
@@ -48,10 +48,13 @@ class DenseConv {
 class Primitives : public EpilogueKernels {
  public:
   virtual bool Takes(Form form) const = 0;
+  // Whether the library is faster on the planes of a form in bands, with `frames` to a step.
+  virtual bool GainsFromBands(const Conv& conv, int frames) const = 0;
 
   virtual absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                               std::span<const float> filter) = 0;
   virtual absl::Status Gather(const GatherArgs& args) = 0;
+  virtual absl::Status Interleave(const InterleaveArgs& args) = 0;
   virtual absl::Status Shuffle(const ShuffleArgs& args) = 0;
   virtual absl::Status Silu(const SiluArgs& args) = 0;
   virtual absl::Status ToPixels(const PixelArgs& args) = 0;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "kernels/sets/composed/bound_pass.h"
+#include "kernels/sets/bound_pass.h"
 #include "kernels/sets/composed/operators.h"
 
 namespace vaestream::composed {

@@ -1,10 +1,9 @@
 // The operators of a transformer's blocks, each as one kernel of the set's primitives.
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
-#include "kernels/sets/composed/bound_pass.h"
+#include "kernels/sets/bound_pass.h"
 #include "kernels/sets/composed/operators.h"
+#include "kernels/sets/rope_plan.h"
 
 namespace vaestream::composed {
 namespace {
@@ -15,9 +14,6 @@ static_assert(NoiseArgs::kPatch == Noise::kPatch);
 size_t Bytes(const Host& host, LaunchShape shape, int channels) {
   return shape.frames * FrameBytes(shape.extent, channels, host.dtype);
 }
-
-// Radians for each unit of an axis that has `pairs`.
-double TurnRate(int pair, int pairs) { return std::pow(1e4, -static_cast<double>(pair) / pairs); }
 
 }  // namespace
 
@@ -34,31 +30,8 @@ std::unique_ptr<BoundOperator> BindSwiGlu(const Host& host, int channels, Launch
 
 std::unique_ptr<BoundOperator> BindRope(const Host& host, const QkNormRope& rope, int channels,
                                         const float* gamma, LaunchShape shape) {
-  RopeArgs args = {.frames = shape.frames,
-                   .extent = shape.extent,
-                   .channels = channels,
-                   .rotated = rope.rotated,
-                   .head_size = rope.head_size,
-                   .epsilon = rope.epsilon,
-                   .gamma = gamma};
-  const int time_pairs = rope.time_channels / 2;
-  const int side_pairs = rope.side_channels() / 2;
-  for (int i = 0; i < side_pairs; ++i) {
-    args.per_row[time_pairs + i] = args.per_column[time_pairs + side_pairs + i] =
-        static_cast<float>(TurnRate(i, side_pairs));
-  }
-  const auto launch = [=, &host](const Job& job) mutable {
-    for (int i = 0; i < time_pairs; ++i) {
-      const double rate = TurnRate(i, time_pairs);
-      for (int t = 0; t < shape.frames; ++t) {
-        const double angle = static_cast<double>(job.first_frame + t) * rate;
-        args.time[t][i] = static_cast<float>(std::remainder(angle, 2 * std::numbers::pi));
-      }
-    }
-    std::ranges::copy(job.inputs[0], args.in);
-    std::ranges::copy(job.outputs[0], args.out);
-    return host.primitives.Rope(args);
-  };
+  const RopePlan plan(rope, channels, gamma, shape);
+  const auto launch = [=, &host](const Job& job) { return host.primitives.Rope(plan.For(job)); };
   return std::make_unique<BoundPass>("qk_norm_rope", Bytes(host, shape, 2 * rope.rotated), launch);
 }
 

@@ -32,6 +32,9 @@ class CpuPrimitives final : public Primitives {
 
   bool Takes(Form /*form*/) const override { return true; }
 
+  // Its pass over bands is written to be plain, and is slow.
+  bool GainsFromBands(const Conv& /*conv*/, int /*frames*/) const override { return false; }
+
   absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
                                                       std::span<const float> filter) override {
     return MakeDnnlConv(device_, spec, filter);
@@ -67,6 +70,19 @@ class CpuPrimitives final : public Primitives {
       for (int64_t x = 0; x < out.width; ++x) {
         const int64_t source = *margin.SourcePixel(x, 0, inner.width) / args.factor;
         std::memcpy(to + x * args.pixel_bytes, from + source * args.pixel_bytes, args.pixel_bytes);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Interleave(const InterleaveArgs& args) override {
+    const Extent out = args.extent.Scaled(2);
+#pragma omp parallel for if (out.pixels() * args.pixel_bytes > kWorthThreads * sizeof(float))
+    for (int y = 0; y < out.height; ++y) {
+      for (int x = 0; x < out.width; ++x) {
+        std::memcpy(static_cast<char*>(args.out) + (int64_t{y} * out.width + x) * args.pixel_bytes,
+                    static_cast<const char*>(args.in) + args.Source(y, x) * args.pixel_bytes,
+                    args.pixel_bytes);
       }
     }
     return absl::OkStatus();
@@ -143,16 +159,26 @@ class CpuPrimitives final : public Primitives {
     return absl::OkStatus();
   }
 
+  absl::Status MixBands(const BandArgs& args) override {
+#pragma omp parallel for collapse(2) if (args.extent.pixels() * args.channels > kWorthThreads / 16)
+    for (int i = 0; i < args.jobs; ++i) {
+      for (int x = 0; x <= args.extent.width; ++x) MixColumn(args, args.job[i], x);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status ToPixels(const PixelArgs& args) override {
     const int area = args.patch * args.patch;
     bool overflow = false;
 #pragma omp parallel for reduction(|| : overflow) if (args.pixels * 3 > kWorthThreads)
     for (int64_t pixel = 0; pixel < args.pixels; ++pixel) {
-      const float* in = static_cast<const float*>(args.in) + pixel * args.channels;
+      const float* in = static_cast<const float*>(args.in) + pixel * args.taps * args.channels;
       for (int part = 0; part < area; ++part) {
         float rgb[3];
         for (int c = 0; c < 3; ++c) {
-          const float value = in[c * area + part] + args.bias[c * area + part];
+          float value = args.bias[c * area + part];
+          for (int tap = 0; tap < args.taps; ++tap)
+            value += in[tap * args.tap_step() + c * area + part];
           overflow = overflow || !std::isfinite(value);
           rgb[c] = std::clamp(value, -1.0F, 1.0F);
         }

@@ -88,7 +88,7 @@ class DnnlConv final : public DenseConv {
                           kFloat, Tag::ndhwc);
     const memory::desc out({1, spec_.out_channels, shape.frames, height, width}, kFloat,
                            Tag::ndhwc);
-    const memory::dims padding = {0, spec_.zeros, spec_.zeros};
+    const memory::dims padding = {0, spec_.zeros.height, spec_.zeros.width};
     dnnl::primitive_attr attributes;
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
@@ -106,8 +106,8 @@ class DnnlConv final : public DenseConv {
   }
 
   memory::desc FilterLayout(Tag tag) const {
-    return {{spec_.out_channels, spec_.in_channels, spec_.time_taps, spec_.space_taps,
-             spec_.space_taps},
+    return {{spec_.out_channels, spec_.in_channels, spec_.time_taps, spec_.taps.height,
+             spec_.taps.width},
             kFloat,
             tag};
   }

@@ -30,8 +30,17 @@ class CudaPrimitives final : public Primitives {
       : stream_(stream), dtype_(dtype), convs_(std::move(convs)), cublas_(std::move(cublas)) {}
 
   // bf16 has no precision to spare for Winograd's rounding, and fp32 here is for reference.
+  // The pass over tall bands needs more shared memory than some GPUs have.
   bool Takes(Form form) const override {
-    return form == Form::kPlain || (TileFrames(form) > 0 && dtype_ == DType::kFp16);
+    return form == Form::kPlain || (form != Form::kInt8 && !IsTall(form) && dtype_ == DType::kFp16);
+  }
+
+  // Each plane is a launch of its own, which must fill the card with whole tiles of filters.
+  bool GainsFromBands(const Conv& conv, int frames) const override {
+    const bool causal = conv.window.future == 0;
+    const int multiple = causal ? 256 : 128;
+    return frames >= (causal ? 2 : 4) && conv.in_channels % multiple == 0 &&
+           conv.out_channels % multiple == 0;
   }
 
   absl::StatusOr<std::unique_ptr<DenseConv>> MakeConv(const DenseConv::Spec& spec,
@@ -43,6 +52,10 @@ class CudaPrimitives final : public Primitives {
     auto launch = args.factor == 1 ? LaunchCatPad : LaunchUpsample;
     if (args.margin > 0) launch = LaunchWithMargin;
     return ToStatus(launch(args, stream_), "gathering frames");
+  }
+
+  absl::Status Interleave(const InterleaveArgs& args) override {
+    return ToStatus(LaunchInterleave(args, stream_), "interleaving pixels");
   }
 
   absl::Status Finish(const EpilogueArgs& args) override {
@@ -75,6 +88,10 @@ class CudaPrimitives final : public Primitives {
 
   absl::Status Mix(const MixArgs& args) override {
     return ToStatus(LaunchMix(args, stream_), "mixing frames");
+  }
+
+  absl::Status MixBands(const BandArgs& args) override {
+    return ToStatus(LaunchMixBands(args, stream_), "mixing bands");
   }
 
   absl::Status ToPixels(const PixelArgs& args) override {

@@ -33,19 +33,19 @@ Descriptor Tensor(int64_t id, const std::vector<int64_t>& dims, DType dtype) {
 
 Descriptor ConvGraph(cudnnHandle_t handle, const DenseConv::Spec& spec, LaunchShape shape,
                      DType dtype) {
-  const int64_t taps = spec.space_taps;
+  const auto [rows, columns] = spec.taps;
   const auto [height, width] = shape.extent;
   const auto [in_frames, in_extent] = spec.InputShape(shape);
   // With one tap in time, the frames are a batch of 2D images.
   std::vector<int64_t> x = {shape.frames, spec.in_channels, in_extent.height, in_extent.width};
-  std::vector<int64_t> w = {spec.out_channels, spec.in_channels, taps, taps};
+  std::vector<int64_t> w = {spec.out_channels, spec.in_channels, rows, columns};
   std::vector<int64_t> y = {shape.frames, spec.out_channels, height, width};
-  std::vector<int64_t> padding = {spec.zeros, spec.zeros};
+  std::vector<int64_t> padding = {spec.zeros.height, spec.zeros.width};
   if (spec.time_taps > 1) {
     x = {1, spec.in_channels, in_frames, in_extent.height, in_extent.width};
-    w = {spec.out_channels, spec.in_channels, spec.time_taps, taps, taps};
+    w = {spec.out_channels, spec.in_channels, spec.time_taps, rows, columns};
     y = {1, spec.out_channels, shape.frames, height, width};
-    padding = {0, spec.zeros, spec.zeros};
+    padding = {0, spec.zeros.height, spec.zeros.width};
   }
   const std::vector<int64_t> ones(padding.size(), 1);
   const Descriptor conv =
@@ -125,8 +125,11 @@ class CudnnConvs::Engine {
                                                         LaunchShape shape, DType dtype) {
     const Descriptor graph = ConvGraph(handle, spec, shape, dtype);
     RETURN_IF_ERROR(ToStatus(graph.status(), "describing a convolution"));
-    // Mode B takes longer to ask, but mode A's choice for 96 channels is 1.7 times as slow.
-    for (const auto mode : {CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    // On an H100, mode A's choice for 96 channels is 1.7 times as slow as mode B's in three
+    // dimensions. In two, mode B's choices are up to twice as slow as mode A's.
+    std::array modes = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK};
+    if (spec.time_taps > 1) std::swap(modes[0], modes[1]);
+    for (const auto mode : modes) {
       for (Descriptor& config : RankedConfigs(graph, mode)) {
         if (!Acceptable(config, dtype)) continue;
         Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);

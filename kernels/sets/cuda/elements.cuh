@@ -86,6 +86,18 @@ struct Vector {
     }
   }
 
+  // For 16-bit types. It drops their signs: with those, the compiler would see that it has unpacked
+  // the values, and keep them for their next use in registers that are not there.
+  __device__ __forceinline__ float SumOfSquares() const {
+    constexpr uint32_t kNoSigns = 0x7fff7fff;
+    const Vector size = {
+        {bits.x & kNoSigns, bits.y & kNoSigns, bits.z & kNoSigns, bits.w & kNoSigns}};
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) sum += size[i] * size[i];
+    return sum;
+  }
+
   // `i` must be a constant once loops are unrolled.
   __device__ __forceinline__ float operator[](int i) const {
     const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
@@ -128,17 +140,29 @@ __device__ __forceinline__ float Activate(float half, NormMode norm) {
   return fmaf(half, norm == NormMode::kSilu ? gate : 1, half);
 }
 
-// Clamps one channel of a finished frame and writes it as value number `index` of the target.
-__device__ __forceinline__ void StorePixelValue(const PixelTarget& target, int64_t index,
-                                                float value) {
+// One channel of a finished frame.
+__device__ __forceinline__ float Clamped(const PixelTarget& target, float value) {
   if (!isfinite(value)) *target.overflow = 1;
-  value = fminf(fmaxf(value, -1.0F), 1.0F);
-  if (target.format == PixelFormat::kRgb8) {
-    static_cast<uint8_t*>(target.data)[index] = __float2uint_rn((value * 0.5F + 0.5F) * 255);
-  } else if (target.format == PixelFormat::kFloat16) {
-    static_cast<__half*>(target.data)[index] = __float2half_rn(value);
-  } else {
-    static_cast<float*>(target.data)[index] = value;
+  return fminf(fmaxf(value, -1.0F), 1.0F);
+}
+
+// Writes `kCount` values from number `first` of the target on, which is a multiple of `kCount`.
+template <int kCount>
+__device__ __forceinline__ void StorePixelValues(const PixelTarget& target, int64_t first,
+                                                 const float (&values)[kCount]) {
+  const auto level = [&](int i) { return __float2uint_rn((values[i] * 0.5F + 0.5F) * 255); };
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if (target.format == PixelFormat::kFloat16) {
+      static_cast<__half*>(target.data)[first + i] = __float2half_rn(values[i]);
+    } else if (target.format != PixelFormat::kRgb8) {
+      static_cast<float*>(target.data)[first + i] = values[i];
+    } else if constexpr (kCount % 4 != 0) {
+      static_cast<uint8_t*>(target.data)[first + i] = level(i);
+    } else if (i % 4 == 0) {
+      static_cast<uint32_t*>(target.data)[(first + i) / 4] =
+          level(i) | level(i + 1) << 8 | level(i + 2) << 16 | level(i + 3) << 24;
+    }
   }
 }
 
@@ -149,11 +173,12 @@ __device__ __forceinline__ void StorePatch(const PixelTarget& target, int64_t ro
                                            int width, Channel channel) {
 #pragma unroll
   for (int dy = 0; dy < kPatch; ++dy) {
-    const int64_t first = ((row * kPatch + dy) * width + column) * kPatch * 3;
+    float values[kPatch * 3];
 #pragma unroll
     for (int i = 0; i < kPatch * 3; ++i) {
-      StorePixelValue(target, first + i, channel((i % 3 * kPatch + i / 3) * kPatch + dy));
+      values[i] = Clamped(target, channel((i % 3 * kPatch + i / 3) * kPatch + dy));
     }
+    StorePixelValues(target, ((row * kPatch + dy) * width + column) * kPatch * 3, values);
   }
 }
 

@@ -67,6 +67,28 @@ __global__ void __launch_bounds__(kThreads)
       in != nullptr ? in[source * pixel_words + word % pixel_words] : uint4{};
 }
 
+// Grid: (output rows, stretches of a row).
+__global__ void __launch_bounds__(kThreads)
+    Interleave(const __grid_constant__ InterleaveArgs args) {
+  const int pixel_words = args.pixel_bytes / static_cast<int>(sizeof(uint4));
+  const int row_words = 2 * args.extent.width * pixel_words;
+  const auto first = static_cast<int>(blockIdx.y * kThreads * kWordsEach + threadIdx.x);
+  const auto y = static_cast<int>(blockIdx.x);
+  uint4 words[kWordsEach] = {};
+#pragma unroll
+  for (int i = 0; i < kWordsEach; ++i) {
+    const int word = first + i * kThreads;
+    if (word >= row_words) break;
+    words[i] = static_cast<const uint4*>(
+        args.in)[args.Source(y, word / pixel_words) * pixel_words + word % pixel_words];
+  }
+#pragma unroll
+  for (int i = 0; i < kWordsEach; ++i) {
+    const int word = first + i * kThreads;
+    if (word < row_words) static_cast<uint4*>(args.out)[int64_t{y} * row_words + word] = words[i];
+  }
+}
+
 int64_t FrameWords(const GatherArgs& args) {
   return args.extent.pixels() * args.pixel_bytes / static_cast<int>(sizeof(uint4));
 }
@@ -82,6 +104,14 @@ cudaError_t LaunchCatPad(const GatherArgs& args, cudaStream_t stream) {
 cudaError_t LaunchUpsample(const GatherArgs& args, cudaStream_t stream) {
   const dim3 grid(CeilDiv<int64_t>(FrameWords(args), kThreads), args.frames);
   Upsample<<<grid, kThreads, 0, stream>>>(args, FrameWords(args));
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchInterleave(const InterleaveArgs& args, cudaStream_t stream) {
+  const int row_words =
+      2 * args.extent.width * (args.pixel_bytes / static_cast<int>(sizeof(uint4)));
+  const dim3 grid(2 * args.extent.height, CeilDiv(row_words, kThreads * kWordsEach));
+  Interleave<<<grid, kThreads, 0, stream>>>(args);
   return cudaGetLastError();
 }
 

@@ -13,13 +13,16 @@ __global__ void __launch_bounds__(kThreads) ToPixels(const PixelArgs args) {
   if (pixel >= args.pixels) return;
   constexpr int kSize = Vector<T>::kSize;
   constexpr int kValues = 3 * kPatch * kPatch;
-  Vector<T> in[(kValues + kSize - 1) / kSize];
+  float sums[kValues] = {};
+  for (int tap = 0; tap < args.taps; ++tap) {
+    const int64_t first = pixel * args.taps * args.channels + tap * args.tap_step();
 #pragma unroll
-  for (int i = 0; i < kValues; i += kSize) {
-    in[i / kSize] = Vector<T>::Load(args.in, pixel * args.channels + i);
+    for (int i = 0; i < kValues; ++i) {
+      sums[i] += Vector<T>::Load(args.in, first + i / kSize * kSize)[i % kSize];
+    }
   }
   StorePatch<kPatch>(args.target, pixel / args.width, pixel % args.width, args.width,
-                     [&](int i) { return in[i / kSize][i % kSize] + args.bias[i]; });
+                     [&](int i) { return sums[i] + args.bias[i]; });
 }
 
 }  // namespace

@@ -126,8 +126,8 @@ struct RunningSums {
     for (int k = 0; k < kKeysInTile / 16; ++k) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        Product<T>(out[half], a[k],
-                   values + (half * kBoxes / 2 * kKeySlabBytes + k * 16 * kTokenBytes));
+        Product<T, With::kTransposedB>(
+            out[half], a[k], values + (half * kBoxes / 2 * kKeySlabBytes + k * 16 * kTokenBytes));
       }
     }
     CommitProducts();

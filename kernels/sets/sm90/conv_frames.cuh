@@ -10,7 +10,6 @@
 
 namespace vaestream::sm90 {
 
-inline constexpr int kConsumerWarps = kConsumers * 4;
 inline constexpr int kFinishers = 3;
 
 // The staging area is [consumer, row, subtile, group, pixel, quarter] vectors. A group is 32
@@ -106,18 +105,10 @@ class Finisher {
 
   __device__ __forceinline__ void Normalize(const Vector (&sums)[kHeld],
                                             Vector (&normed)[kHeld]) const {
-    float squares[2] = {};
+    float squares = 0;
 #pragma unroll
-    for (const Vector& sum : sums) {
-      // With signs, these would be the values below, and be kept in registers that are not there.
-      constexpr uint32_t kNoSigns = 0x7fff7fff;
-      const Vector size = {{sum.bits.x & kNoSigns, sum.bits.y & kNoSigns, sum.bits.z & kNoSigns,
-                            sum.bits.w & kNoSigns}};
-#pragma unroll
-      for (int c = 0; c < 8; ++c) squares[c % 2] += size[c] * size[c];
-    }
-    const float scale =
-        cuda::InverseLength(cuda::SumAcrossLanes(squares[0] + squares[1], kLanes) + p_.epsilon) / 2;
+    for (const Vector& sum : sums) squares += sum.SumOfSquares();
+    const float scale = cuda::InverseLength(cuda::SumAcrossLanes(squares, kLanes) + p_.epsilon) / 2;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       float values[8];
@@ -229,7 +220,7 @@ class FrameOutput {
   }
 
   static __device__ __forceinline__ Sum& At(Sums& sums, int subtile, int row, int group, int i) {
-    return sums[subtile][group * 16 + i / 2 * 4 + row * 2 + i % 2];
+    return sums[subtile][SumIndex(row, group, i)];
   }
 };
 

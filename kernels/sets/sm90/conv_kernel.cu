@@ -52,7 +52,7 @@ __device__ __forceinline__ void Load(const ConvParams& p, Tile tile, int channel
           const Strip& strip = strips[consumer];
           LoadBox(input.data() + consumer * p.strip_bytes, input.full(), p.input,
                   block * channel_block, strip.x - p.halo, strip.y - p.halo,
-                  p.pages[strip.job][strip.frame + strip.point + time_tap]);
+                  p.pages[strip.job][strip.frame + time_tap]);
         }
         input.Advance();
 #pragma unroll 1
@@ -65,19 +65,6 @@ __device__ __forceinline__ void Load(const ConvParams& p, Tile tile, int channel
     }
   }
 }
-
-// The stages whose products may still be running. Each is released one step late, when those are
-// known to be done.
-struct UsedStages {
-  uint32_t input = 0;
-  uint32_t weights = 0;
-
-  __device__ __forceinline__ void Release() {
-    Ring::Release(input);
-    Ring::Release(weights);
-    input = 0;
-  }
-};
 
 // Adds every tap of one input stage to `sums`, over the first `kBytes` of each pixel.
 template <typename Output, int kBytes>

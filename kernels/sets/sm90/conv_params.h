@@ -18,6 +18,7 @@ inline constexpr int kRowBytes = 64;
 inline constexpr int kProductBytes = 32;
 
 inline constexpr int kConsumers = 2;  // Warpgroups, each with a strip of its own.
+inline constexpr int kConsumerWarps = kConsumers * 4;
 inline constexpr int kMaxJobs = 16;
 inline constexpr int kMaxOutputFrames = 96;
 inline constexpr int kSharedBytes = 227 << 10;
@@ -66,20 +67,18 @@ struct ConvParams {
   int taps;
 
   // A layer has one set of filters for each variant: each of the upsample^2 output pixels of an
-  // input pixel, or each of the time_split output frames of an input frame. Winograd's points count
-  // as a time split, but each reads a frame of its own.
+  // input pixel, or each of the time_split output frames of an input frame.
   int upsample;
   int time_split;
   int variants;
 
-  // A task is one filter tile of one variant or point, for kConsumers successive strips.
+  // A task is one filter tile of one variant, for kConsumers successive strips.
   Extent extent;  // Of the input.
   int frames;     // Strips at one place in one job.
   int strips_across;
   int strips_down;
   int jobs;
   int filter_tiles;
-  int tasks_in_point;
   int tasks;
 
   int halo;  // Pixels on each side of a strip.

@@ -2,14 +2,15 @@
 #define VAESTREAM_KERNELS_SETS_SM90_CONV_STRIP_CUH_
 
 #include "kernels/sets/sm90/conv_params.h"
+#include "kernels/sets/sm90/launch.cuh"
+#include "kernels/sets/sm90/wgmma.cuh"
 
 namespace vaestream::sm90 {
 
 // One consumer's share of a task. Tasks that run at the same time differ first in their filters
-// and then in their frame, so that the input which they share is in L2. Points share nothing.
+// and then in their frame, so that the input which they share is in L2.
 struct Strip {
-  int point;
-  int variant;  // Or the point again.
+  int variant;
   int first_filter;
   int frame;
   int x;
@@ -17,19 +18,12 @@ struct Strip {
   int job;
 
   __device__ __forceinline__ Strip(const ConvParams& p, Tile tile, unsigned task, int consumer) {
-    const auto next_digit = [&task](unsigned base) {
-      const unsigned digit = task % base;
-      task /= base;
-      return static_cast<int>(digit);
-    };
-    point = static_cast<int>(task / p.tasks_in_point);
-    task -= point * p.tasks_in_point;
-    first_filter = next_digit(p.filter_tiles) * tile.filters;
-    variant = next_digit(p.variants) + point;
+    first_filter = NextDigit(task, p.filter_tiles) * tile.filters;
+    variant = NextDigit(task, p.variants);
     task = task * kConsumers + consumer;
-    frame = next_digit(p.frames);
-    x = next_digit(p.strips_across) * tile.subtiles * kSubtile;
-    y = next_digit(p.strips_down) * kSubtile;
+    frame = NextDigit(task, p.frames);
+    x = NextDigit(task, p.strips_across) * tile.subtiles * kSubtile;
+    y = NextDigit(task, p.strips_down) * kSubtile;
     job = static_cast<int>(task);
     // An odd strip out is paired with one below the frame, which reads zeros and writes nothing.
     if (job == p.jobs) {
@@ -51,7 +45,6 @@ struct Strip {
 // and each has a quarter of the filters.
 __device__ __forceinline__ int ColumnInSubtile() { return threadIdx.x % 32 / 4; }
 __device__ __forceinline__ int FirstRowOfWarp() { return threadIdx.x / 32 % 4 * 2; }
-__device__ __forceinline__ int Quarter() { return threadIdx.x % 4; }
 
 }  // namespace vaestream::sm90
 

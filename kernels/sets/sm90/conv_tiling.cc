@@ -23,33 +23,28 @@ bool Suits(const ConvFusion& share, Tile tile) {
   return share.epilogue.normed() ? filters == tile.filters : filters % tile.filters == 0;
 }
 
-// The frames that have strips of their own, for one job and point.
+// The frames that have strips of their own, for one job.
 int StripFrames(const ConvFusion& share, LaunchShape shape) {
-  return share.pixels || TileFrames(share.in_form) > 0 ? 1 : shape.frames;
+  return share.pixels ? 1 : shape.frames;
 }
 
 int CountTasks(const ConvFusion& share, LaunchShape shape, int jobs, Tile tile) {
   const FilterLayout layout = FilterLayout::Of(share);
   const int strips = jobs * StripFrames(share, shape) * CeilDiv(shape.extent.height, kSubtile) *
                      CeilDiv(shape.extent.width, tile.subtiles * kSubtile);
-  return CeilDiv(strips, kConsumers) * layout.variants * layout.points *
-         (layout.padded_filters / tile.filters);
+  return CeilDiv(strips, kConsumers) * layout.variants * (layout.padded_filters / tile.filters);
 }
 
 }  // namespace
 
 ConvFusion KernelShare(const ConvFusion& fusion, int frames) {
-  if (IsTile(fusion.in_form, frames)) {
-    return {.in_form = fusion.in_form, .conv = PointConv(fusion.conv), .epilogue = {.raw = true}};
-  }
   ConvFusion share = fusion;
   if (TileFrames(fusion.in_form) > 0) {
     share.in_form = Form::kPlain;
     share.conv = PointConv(fusion.conv);
   }
-  const Form out_form = fusion.epilogue.form;
-  if (fusion.out_channels() > kWideTile.filters || out_form == Form::kInt8 ||
-      IsTile(out_form, frames)) {
+  if (fusion.out_channels() > kWideTile.filters ||
+      FormOfLaunch(fusion.epilogue.form, frames) != Form::kPlain) {
     share.epilogue.norm = NormMode::kNone;
   }
   return share;
@@ -94,7 +89,6 @@ ConvParams LayOut(const ConvFusion& share, LaunchShape shape, int jobs, Tile til
   const int weight_bytes = tile.filters * kRowBytes;
   const int input_stages =
       std::max(2, room / (input_bytes + layout.taps * layout.taps * weight_bytes));
-  const int tasks = CountTasks(share, shape, jobs, tile);
   return {
       .padded_filters = layout.padded_filters,
       .out_channels = share.out_channels(),
@@ -106,7 +100,7 @@ ConvParams LayOut(const ConvFusion& share, LaunchShape shape, int jobs, Tile til
           (share.conv.in_channels * layout.channel_bytes + kProductBytes - 1) / kRowBytes,
       .taps = layout.taps,
       .upsample = share.upsample,
-      .time_split = share.time_split * layout.points,
+      .time_split = share.time_split,
       .variants = layout.variants,
       .extent = shape.extent,
       .frames = StripFrames(share, shape),
@@ -114,8 +108,7 @@ ConvParams LayOut(const ConvFusion& share, LaunchShape shape, int jobs, Tile til
       .strips_down = CeilDiv(shape.extent.height, kSubtile),
       .jobs = jobs,
       .filter_tiles = layout.padded_filters / tile.filters,
-      .tasks_in_point = tasks / layout.points,
-      .tasks = tasks,
+      .tasks = CountTasks(share, shape, jobs, tile),
       .halo = share.conv.window.halo,
       .input_stages = input_stages,
       .strip_bytes = strip_bytes,

@@ -10,9 +10,9 @@
 
 namespace vaestream::sm90 {
 
-// What the convolution kernel itself does of `fusion`, in a launch of `frames`. It takes the norm
-// only if one tile holds all of a pixel's channels and the output is plain, and of Winograd's
-// points it takes only the products.
+// What the direct kernel itself does of `fusion`, in a launch of `frames` that are not Winograd's
+// points. It takes the norm only if one tile holds all of a pixel's channels and the output is
+// plain.
 ConvFusion KernelShare(const ConvFusion& fusion, int frames);
 
 // The rest take such a share.

@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "kernels/forms/quantize.h"
 #include "kernels/forms/winograd.h"
+#include "kernels/sets/sm90/packing.h"
 
 namespace vaestream::sm90 {
 namespace {
@@ -18,25 +19,24 @@ struct Source {
   bool exists;
 };
 
-// A lane holds columns 8j + 2q + e, where q is its quarter. FrameOutput wants those of each 32 to
-// be channels 8q + 2j + e; PixelOutput wants them to be channel 2j + e of frame q.
+// A lane holds columns 8j + 2q + e, where q is its quarter. PixelOutput wants them to be channel
+// 2j + e of frame q.
 Source SourceOf(const ConvFusion& fusion, int variant, int time_tap, int column) {
-  const int quarter = column % 8 / 2;
   if (fusion.pixels) {
     const int channel = column / 8 * 2 + column % 2;
-    time_tap -= quarter;
+    time_tap -= column % 8 / 2;
     return {channel, time_tap,
             channel < 3 * fusion.pixels->patch * fusion.pixels->patch && time_tap >= 0 &&
                 time_tap < fusion.conv.window.time_taps()};
   }
-  const int channel = column / 32 * 32 + quarter * 8 + column % 32 / 8 * 2 + column % 2;
+  const int channel = FilterOfColumn(column);
   return {variant % fusion.time_split * fusion.out_channels() + channel, time_tap,
           channel < fusion.out_channels()};
 }
 
 // Which of the kernel's taps along one axis gets the fusion's `tap`, for an output pixel's `phase`.
 int FoldTap(const ConvFusion& fusion, int phase, int tap) {
-  return fusion.upsample == 1 ? tap : (phase + tap + 1) / 2 - phase;
+  return fusion.upsample == 1 ? tap : FoldedTap(phase, tap);
 }
 
 // Adds the fusion's taps for one column to `step`, which is a [channel block, tap, ...] array.
@@ -44,8 +44,7 @@ void PackColumn(const ConvFusion& fusion, const FilterLayout& layout, int varian
                 const float* from, float* step) {
   const int block = layout.channel_block();
   const int64_t tap_size = int64_t{layout.padded_filters} * block;
-  // The 64-byte swizzle exchanges a row's four vectors according to bits 1 and 2 of its index.
-  const int swizzle = column / 2 % 4 * block / 4;
+  const int swizzle = SwizzledVector(column, 0) * block / 4;
   for (int y = 0; y < fusion.conv.window.space_taps(); ++y) {
     for (int x = 0; x < fusion.conv.window.space_taps(); ++x) {
       const int tap =
@@ -66,6 +65,7 @@ void Pack(const ConvFusion& fusion, DType dtype, std::span<const float> filter,
           std::vector<std::byte>& bytes) {
   const FilterLayout layout = FilterLayout::Of(fusion);
   std::vector<float> step(layout.time_tap_size());
+  bytes.reserve(step.size() * layout.variants * layout.time_taps * layout.channel_bytes);
   for (int i = 0; i < layout.variants * layout.time_taps; ++i) {
     const int variant = i / layout.time_taps;
     bytes.resize(bytes.size() + step.size() * layout.channel_bytes);
@@ -103,10 +103,8 @@ int PadFilters(const ConvFusion& fusion) {
 }  // namespace
 
 FilterLayout FilterLayout::Of(const ConvFusion& fusion) {
-  const int tile = TileFrames(fusion.in_form);
   const int channel_bytes = fusion.in_form == Form::kInt8 ? 1 : 2;
   return {.variants = fusion.upsample * fusion.upsample * fusion.time_split,
-          .points = tile > 0 ? tile + 2 : 1,
           .time_taps = fusion.extra_frames() + (fusion.pixels ? kPixelFrames : 1),
           .channel_bytes = channel_bytes,
           .channel_blocks = CeilDiv(fusion.conv.in_channels * channel_bytes, kRowBytes),
@@ -121,20 +119,14 @@ absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const C
   std::vector<float> bias;
   std::vector<float> scale;
   std::vector<std::byte> filter;
-  filter.reserve(layout.time_tap_size() * layout.variants * layout.points * layout.time_taps *
-                 layout.channel_bytes);
-  if (layout.points > 1) bias.resize(layout.points * width);
   for (int64_t variant = 0; variant < layout.variants; ++variant) {
     bias.resize(bias.size() + width);
     std::copy_n(&weights.conv->bias[variant % fusion.time_split * fusion.out_channels()],
                 std::min<int64_t>(fusion.out_channels(), width), bias.end() - width);
   }
-  if (layout.points > 1) {
-    for (int point = 0; point < layout.points; ++point) {
-      Pack({.conv = PointConv(fusion.conv)}, dtype,
-           PointFilter(fusion.conv, weights.conv->filter, TileFrames(fusion.in_form), point),
-           filter);
-    }
+  if (const int tile = TileFrames(fusion.in_form); tile > 0) {
+    Pack({.conv = PointConv(fusion.conv)}, dtype,
+         PointFilter(fusion.conv, weights.conv->filter, tile, tile + 1), filter);
   } else if (fusion.in_form == Form::kInt8) {
     const QuantizedFilter quantized = QuantizeFilter(fusion.conv, *weights.conv, weights.in_gain);
     Pack(fusion, dtype, quantized.levels, filter);
@@ -143,7 +135,7 @@ absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const C
       bias[f] = std::bit_cast<float>(static_cast<int32_t>(std::lrint(bias[f] / scale[f])));
     }
     scale.resize(width);
-  } else {
+  } else if (fusion.in_form == Form::kPlain) {
     Pack(fusion, dtype, weights.conv->filter, filter);
   }
   std::vector<float> gamma(weights.gamma.begin(), weights.gamma.end());

@@ -17,7 +17,6 @@ namespace vaestream::sm90 {
 // successive frames, over the six input frames that these need, with zeros where a tap is unused.
 struct FilterLayout {
   int variants = 0;
-  int points = 0;
   int time_taps = 0;
   int channel_bytes = 0;
   int channel_blocks = 0;
@@ -27,17 +26,17 @@ struct FilterLayout {
   static FilterLayout Of(const ConvFusion& fusion);
 
   int channel_block() const { return kRowBytes / channel_bytes; }
-  // The elements of the packed filter for one time tap of one variant or point.
+  // The elements of the packed filter for one time tap of one variant.
   int64_t time_tap_size() const {
     return int64_t{channel_blocks} * taps * taps * padded_filters * channel_block();
   }
 };
 
 struct PackedWeights {
-  // [variant or point, time tap, channel block, tap, filter, channel], with rows already swizzled,
-  // so that one step is one plain copy.
+  // For each variant, laid out as packing.h says. Of a form with tiles, it is the last tap in time,
+  // which a clip's first frame takes.
   Buffer filter;
-  Buffer bias;   // [variant, filter]; for Winograd's points, zeros and then the real one.
+  Buffer bias;   // [variant, filter]
   Buffer scale;  // Of 8-bit filters.
   Buffer gamma;
   Buffer out_gain;  // Of an 8-bit output.

@@ -72,8 +72,40 @@ __device__ __forceinline__ void LoadBytes(uint32_t to, uint32_t barrier, const v
       : "memory");
 }
 
+// To the same place in each of the first `blocks` of the cluster, and to each one's `barrier`.
+__device__ __forceinline__ void LoadBytesToCluster(uint32_t to, uint32_t barrier, const void* from,
+                                                   int bytes, int blocks) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier), "h"(static_cast<uint16_t>((1 << blocks) - 1))
+      : "memory");
+}
+
+// At the barrier that has this place in block `rank` of the cluster.
+__device__ __forceinline__ void ArriveInCluster(uint32_t barrier, unsigned rank) {
+  asm volatile(
+      "{\n"
+      ".reg .b32 remote;\n"
+      "mapa.shared::cluster.u32 remote, %0, %1;\n"
+      "mbarrier.arrive.shared::cluster.b64 _, [remote];\n"
+      "}" ::"r"(barrier),
+      "r"(rank)
+      : "memory");
+}
+
+// Waits for every thread of the cluster.
+__device__ __forceinline__ void SyncCluster() {
+  asm volatile("barrier.cluster.arrive.aligned;\nbarrier.cluster.wait.aligned;" ::: "memory");
+}
+
 __device__ __forceinline__ void PrefetchToL2(const void* from) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
+// `from` and `bytes` are multiples of 16.
+__device__ __forceinline__ void PrefetchToL2(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
 __device__ __forceinline__ void StoreShared(uint32_t to, uint4 value) {
@@ -87,6 +119,20 @@ __device__ __forceinline__ uint4 LoadShared(uint32_t from) {
                : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
                : "r"(from));
   return value;
+}
+
+// Makes what the warpgroup has stored to shared memory visible to its products. Each warpgroup has
+// a `barrier` of its own, from 1 on.
+__device__ __forceinline__ void PublishToProducts(int barrier) {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kWarpgroupThreads) : "memory");
+}
+
+// Two to that power, to 22 bits.
+__device__ __forceinline__ float Exp2(float power) {
+  float result = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
+  return result;
 }
 
 // A whole warpgroup gives up registers, or takes those that another gave up.

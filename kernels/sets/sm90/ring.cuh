@@ -67,6 +67,19 @@ class Ring {
   uint32_t parity_ = 0;
 };
 
+// The stages whose products may still be running. Each is released one step late, when those are
+// known to be done.
+struct UsedStages {
+  uint32_t input = 0;
+  uint32_t weights = 0;
+
+  __device__ __forceinline__ void Release() {
+    Ring::Release(input);
+    Ring::Release(weights);
+    input = 0;
+  }
+};
+
 }  // namespace vaestream::sm90
 
 #endif  // VAESTREAM_KERNELS_SETS_SM90_RING_CUH_

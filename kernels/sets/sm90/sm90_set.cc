@@ -4,28 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/sets/sm90/attention_params.h"
-#include "kernels/sets/sm90/conv_tiling.h"
 #include "kernels/sets/sm90/operators.h"
 
 namespace vaestream::sm90 {
 namespace {
-
-// A direct convolution here has no pass of its own over memory, which Winograd adds. At a width of
-// 96 that costs what the arithmetic saves.
-constexpr int kLeastWinogradWidth = 192;
-
-std::string_view WhyConvDeclined(const ConvFusion& fusion) {
-  const Window& window = fusion.conv.window;
-  if (window.halo > 1) return "it has at most 3x3 taps in space";
-  if (window.halo > 0 && window.space != Padding::kZeros) return "TMA pads only with zeros";
-  if (fusion.upsample > 1 && (fusion.upsample != 2 || window.halo != 1 || fusion.time_split > 1)) {
-    return "it folds only 2x upsampling, into 3x3 taps";
-  }
-  if (fusion.pixels && (window.time_taps() != 3 || fusion.pixels->patch > 2)) {
-    return "its pixels come from three taps in time, in patches of up to 2x2";
-  }
-  return "";
-}
 
 class Sm90Set final : public OperatorSet {
  public:
@@ -37,34 +19,31 @@ class Sm90Set final : public OperatorSet {
   Device& device() const override { return *device_; }
 
   std::vector<NodeId> Match(const Graph& graph, NodeId first) const override {
-    return MatchLongestChain(*this, graph, first);
+    std::vector<NodeId> nodes = MatchBlock(*this, graph, first);
+    return nodes.empty() ? MatchLongestChain(*this, graph, first) : nodes;
   }
 
   Form PreferredForm(const Fused& fused, int frames) const override {
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
     // bf16 has no precision to spare for a form's rounding.
-    if (!fusion || !fusion->CanReadForms() || dtype() != DType::kFp16) return Form::kPlain;
-    if (precision_ == Precision::kInt8) return Form::kInt8;
-    return WinogradForm(*fusion, frames, kLeastWinogradWidth);
+    if (!fusion || dtype() != DType::kFp16) return Form::kPlain;
+    return ConvForm(*fusion, frames, precision_ == Precision::kInt8);
   }
 
   Requirements RequirementsOf(const Fused& fused) const override {
+    if (const auto block = BlockFusion::Parse(fused)) return BlockRequirements(*block);
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
     return fusion ? ConvRequirements(*fusion) : Requirements{.most_frames = kMaxFrames};
   }
 
   std::vector<std::string> Kernels(const Fused& fused, int frames) const override {
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    if (!fusion) return {"attention"};
-    std::vector<std::string> names;
-    for (const Tile tile : CandidateTiles(KernelShare(*fusion, frames))) {
-      names.push_back(absl::StrCat("tile ", tile.filters, "x", tile.subtiles));
-    }
-    return names;
+    return fusion ? ConvKernels(*fusion, frames) : std::vector<std::string>{"the only one"};
   }
 
  private:
   std::string WhyDeclined(const Fused& fused) const override {
+    if (BlockFusion::Parse(fused)) return "";
     const Attention* attention = std::get_if<Attention>(&fused.parts.back().op);
     for (const Fused::Part& part : fused.parts) {
       if (part.form != Form::kPlain && (dtype() != DType::kFp16 || attention != nullptr)) {
@@ -75,12 +54,13 @@ class Sm90Set final : public OperatorSet {
       return attention->channels == kHeadSize ? "" : absl::StrCat("its head size is ", kHeadSize);
     }
     const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    return std::string(fusion ? WhyConvDeclined(*fusion)
-                              : "it has only convolutions and attention");
+    return std::string(fusion ? WhyConvDeclined(*fusion) : "it has no such fusion");
   }
 
   absl::StatusOr<std::unique_ptr<Operator>> MakeAccepted(
       const Fused& fused, std::span<const Weights> weights) override {
+    if (const auto block = BlockFusion::Parse(fused))
+      return MakeBlock(*device_, dtype(), *block, weights);
     if (const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused)) {
       return MakeConv(*device_, dtype(), *fusion, FusionWeights::Of(fused, weights));
     }

@@ -19,9 +19,9 @@ decltype(&cuTensorMapEncodeTiled) FindEncoder() {
 
 }  // namespace
 
-PagedTensor::PagedTensor(std::span<const Job> jobs) {
+PagedTensor::PagedTensor(std::span<const Job> jobs, int input) {
   for (const Job& job : jobs) {
-    for (const void* frame : job.inputs[0]) {
+    for (const void* frame : job.inputs[input]) {
       if (frame == nullptr) continue;
       const auto* page = static_cast<const std::byte*>(frame);
       lowest_ = lowest_ == nullptr ? page : std::min(lowest_, page, std::less());
@@ -33,6 +33,10 @@ PagedTensor::PagedTensor(std::span<const Job> jobs) {
 int32_t PagedTensor::Handle(const void* page) const {
   if (page == nullptr) return -1;
   return static_cast<int32_t>((static_cast<const std::byte*>(page) - lowest_) / kAddressAlignment);
+}
+
+void PagedTensor::Handles(const Pages& pages, std::span<int32_t> handles) const {
+  std::ranges::transform(pages, handles.begin(), [this](const void* page) { return Handle(page); });
 }
 
 absl::StatusOr<CUtensorMap> PagedTensor::Encode(Extent extent, int channels, int channel_bytes,

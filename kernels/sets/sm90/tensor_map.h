@@ -16,11 +16,12 @@ namespace vaestream::sm90 {
 // distance from there, and one map serves every frame of every job of a launch.
 class PagedTensor {
  public:
-  // Covers the first input of each of `jobs`.
-  explicit PagedTensor(std::span<const Job> jobs);
+  // Covers one input of each of `jobs`.
+  explicit PagedTensor(std::span<const Job> jobs, int input = 0);
 
   // A null page gets a handle outside the tensor, and so reads as zeros.
   int32_t Handle(const void* page) const;
+  void Handles(const Pages& pages, std::span<int32_t> handles) const;
 
   // A box is `box` pixels of `box_bytes` each, which sets the swizzle: 64 or 128.
   absl::StatusOr<CUtensorMap> Encode(Extent extent, int channels, int channel_bytes, Extent box,

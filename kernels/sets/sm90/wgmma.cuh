@@ -52,18 +52,14 @@ __device__ __forceinline__ void WaitForProducts() {
 }
 
 // Stops the compiler from moving uses of `d` across the wait or fence beside this call.
-template <int kRows, int kCount>
-__device__ __forceinline__ void PinRegisters(float (&d)[kRows][kCount]) {
-#pragma unroll
-  for (int i = 0; i < kRows * kCount; ++i)
-    asm volatile("" : "+f"(d[i / kCount][i % kCount])::"memory");
-}
+__device__ __forceinline__ void PinRegisters(float& d) { asm volatile("" : "+f"(d)::"memory"); }
+__device__ __forceinline__ void PinRegisters(int32_t& d) { asm volatile("" : "+r"(d)::"memory"); }
+__device__ __forceinline__ void PinRegisters(uint32_t& d) { asm volatile("" : "+r"(d)::"memory"); }
 
-template <int kRows, int kCount>
-__device__ __forceinline__ void PinRegisters(int32_t (&d)[kRows][kCount]) {
+template <typename Element, int kCount>
+__device__ __forceinline__ void PinRegisters(Element (&d)[kCount]) {
 #pragma unroll
-  for (int i = 0; i < kRows * kCount; ++i)
-    asm volatile("" : "+r"(d[i / kCount][i % kCount])::"memory");
+  for (int i = 0; i < kCount; ++i) PinRegisters(d[i]);
 }
 
 // The instruction spells out each accumulator, so its text and operands are built by macros.
@@ -73,18 +69,26 @@ __device__ __forceinline__ void PinRegisters(int32_t (&d)[kRows][kCount]) {
   ", %" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t \
   "8, %" #t "9"
 #define VS_TEXT_24 VS_TEXT_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define VS_TEXT_32 VS_TEXT_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define VS_TEXT_48 \
   VS_TEXT_16 ", %16, %17, %18, %19" VS_TEN(2) VS_TEN(3) ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define VS_TEXT_56 VS_TEXT_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define VS_TEXT_64 VS_TEXT_48 ", %48, %49" VS_TEN(5) ", %60, %61, %62, %63"
 #define VS_TEXT_96 \
   VS_TEXT_48 ", %48, %49" VS_TEN(5) VS_TEN(6) VS_TEN(7) VS_TEN(8) ", %90, %91, %92, %93, %94, %95"
+#define VS_TEXT_128                            \
+  VS_TEXT_96 ", %96, %97, %98, %99" VS_TEN(10) \
+      VS_TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
 #define VS_SUMS_4(c, i) c(d[i]), c(d[(i) + 1]), c(d[(i) + 2]), c(d[(i) + 3])
 #define VS_SUMS_8(c, i) VS_SUMS_4(c, i), VS_SUMS_4(c, (i) + 4)
 #define VS_SUMS_16(c, i) VS_SUMS_8(c, i), VS_SUMS_8(c, (i) + 8)
 #define VS_SUMS_24(c, i) VS_SUMS_16(c, i), VS_SUMS_8(c, (i) + 16)
+#define VS_SUMS_32(c, i) VS_SUMS_16(c, i), VS_SUMS_16(c, (i) + 16)
 #define VS_SUMS_48(c, i) VS_SUMS_24(c, i), VS_SUMS_24(c, (i) + 24)
+#define VS_SUMS_56(c, i) VS_SUMS_48(c, i), VS_SUMS_8(c, (i) + 48)
 #define VS_SUMS_64(c, i) VS_SUMS_48(c, i), VS_SUMS_16(c, (i) + 48)
 #define VS_SUMS_96(c, i) VS_SUMS_48(c, i), VS_SUMS_48(c, (i) + 48)
+#define VS_SUMS_128(c, i) VS_SUMS_64(c, i), VS_SUMS_64(c, (i) + 64)
 #define VS_TYPED_PRODUCT(type, n, count, operands, ...)                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
                " {" VS_TEXT_##count "}, " operands ";"                         \
@@ -113,12 +117,14 @@ __device__ __forceinline__ void Product(float (&d)[kCount], SharedMatrix a, Shar
     VS_PRODUCT(32, 16, "%16, %17, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
   } else if constexpr (kCount == 24) {
     VS_PRODUCT(48, 24, "%24, %25, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
+  } else if constexpr (kCount == 32) {
+    VS_PRODUCT(64, 32, "%32, %33, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
   } else if constexpr (kCount == 64) {
     VS_PRODUCT(128, 64, "%64, %65, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
   } else if constexpr (kCount == 48) {
     VS_PRODUCT(96, 48, "%48, %49, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
   } else {
-    static_assert(kCount == 96, "N must be 16, 32, 48, 96, 128 or 192");
+    static_assert(kCount == 96, "N must be 16, 32, 48, 64, 96, 128 or 192");
     VS_PRODUCT(192, 96, "%96, %97, 1, 1, 1, 0, 0", "l"(a.bits), "l"(b.bits))
   }
 }
@@ -135,14 +141,48 @@ __device__ __forceinline__ void Product(int32_t (&d)[kCount], SharedMatrix a, Sh
   }
 }
 
-// `a` is in registers, laid out as 16 columns of accumulators are, and `b` has N along its rows.
-template <typename T>
-__device__ __forceinline__ void Product(float (&d)[96], const uint32_t (&a)[4], SharedMatrix b) {
-  VS_PRODUCT(192, 96, "{%96, %97, %98, %99}, %100, 1, 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]),
-             "r"(a[3]), "l"(b.bits))
+// What a product with `a` in registers does besides the usual.
+enum class With : uint8_t {
+  kNothing,
+  kNewSums,      // It replaces the sums.
+  kTransposedB,  // `b` has N along its rows.
+};
+
+// `a` is laid out as 16 columns of accumulators are.
+template <typename T, With kWith = With::kNothing, int kCount>
+__device__ __forceinline__ void Product(float (&d)[kCount], const uint32_t (&a)[4],
+                                        SharedMatrix b) {
+#define VS_OPERANDS                                                                           \
+  "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits), "n"(int{kWith != With::kNewSums}), \
+      "n"(int{kWith == With::kTransposedB})
+  if constexpr (kCount == 32) {
+    VS_PRODUCT(64, 32, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38", VS_OPERANDS)
+  } else if constexpr (kCount == 56) {
+    VS_PRODUCT(112, 56, "{%56, %57, %58, %59}, %60, %61, 1, 1, %62", VS_OPERANDS)
+  } else if constexpr (kCount == 96) {
+    VS_PRODUCT(192, 96, "{%96, %97, %98, %99}, %100, %101, 1, 1, %102", VS_OPERANDS)
+  } else {
+    static_assert(kCount == 128, "N must be 64, 112, 192 or 256");
+    VS_PRODUCT(256, 128, "{%128, %129, %130, %131}, %132, %133, 1, 1, %134", VS_OPERANDS)
+  }
+#undef VS_OPERANDS
 }
 
 // NOLINTEND(bugprone-branch-clone)
+
+// Which of the four lanes that share a row this is.
+__device__ __forceinline__ int Quarter() { return threadIdx.x % 4; }
+
+// The first or the second of the thread's rows.
+__device__ __forceinline__ int RowOfProduct(int r) {
+  return threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 + 8 * r;
+}
+
+// Filters are packed in groups of 32, so that a lane has 8 adjacent ones of each: see
+// FilterOfColumn. This is where it holds number `i` of those, for row `r`.
+__device__ __forceinline__ constexpr int SumIndex(int r, int group, int i) {
+  return group * 16 + i / 2 * 4 + r * 2 + i % 2;
+}
 
 // Combines the values of the four lanes that share a row.
 template <typename Combine>

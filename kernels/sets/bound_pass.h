@@ -1,5 +1,5 @@
-#ifndef VAESTREAM_KERNELS_SETS_COMPOSED_BOUND_PASS_H_
-#define VAESTREAM_KERNELS_SETS_COMPOSED_BOUND_PASS_H_
+#ifndef VAESTREAM_KERNELS_SETS_BOUND_PASS_H_
+#define VAESTREAM_KERNELS_SETS_BOUND_PASS_H_
 
 #include <functional>
 #include <span>
@@ -9,7 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "kernels/sets/operator.h"
 
-namespace vaestream::composed {
+namespace vaestream {
 
 // Launches once for each job, and marks them all as one kernel that costs so much for each.
 class BoundPass final : public BoundOperator {
@@ -31,6 +31,6 @@ class BoundPass final : public BoundOperator {
   const std::function<absl::Status(const Job&)> launch_;
 };
 
-}  // namespace vaestream::composed
+}  // namespace vaestream
 
-#endif  // VAESTREAM_KERNELS_SETS_COMPOSED_BOUND_PASS_H_
+#endif  // VAESTREAM_KERNELS_SETS_BOUND_PASS_H_
