@@ -13,6 +13,8 @@ using TrainedModelTest = ServerTest;
 
 TEST_P(TrainedModelTest, RecordedLatentsGiveTheFramesOfDiffusers) {
   bounds_ = {.fp32 = 4e-6, .fp16 = 77, .bf16 = 58, .int8 = 62};
+  // No set would choose bands for layers so narrow.
+  if (GetParam().forms == Target::kBands) bounds_.fp16 = 75;
   Serve(Must(LoadModel("tests/demo/model")));
   // Of the tiles without bands, sm90 reads only those of four frames.
   if (GetParam().set == "sm90" && GetParam().forms == Target::kTiles) {

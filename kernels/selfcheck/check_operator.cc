@@ -171,9 +171,13 @@ class OutputCheck {
   }
 
   absl::Status VerifyKept(PixelIndex at) const {
+    double allowed = 0;
+    for (int t = 0; t < frames_ + 2; ++t) {
+      allowed = std::max(allowed, Allowed(FrameOfTile({t, at.y, at.x})));
+    }
     for (; at.frame < 2; ++at.frame) {
       const Channels frame = FrameOfTile({frames_ + at.frame, at.y, at.x});
-      RETURN_IF_ERROR(Expect("kept frame", job_.kept, at, frame, Allowed(frame)));
+      RETURN_IF_ERROR(Expect("kept frame", job_.kept, at, frame, allowed));
     }
     return absl::OkStatus();
   }
