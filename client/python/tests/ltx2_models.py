@@ -1,7 +1,10 @@
 """Narrow, shallow LTX-2 decoders, and diffusers' pipeline round one with tiny seeded parts."""
 
+import re
+
 import diffusers
 import torch
+from safetensors.torch import load_file
 
 import ltx2
 
@@ -24,6 +27,57 @@ CONFIGS = {
         "decoder_t_emb_dim": 16,
     },
 }
+
+# Two of those decoders in the terms of Lightricks' and ComfyUI's single file.
+SINGLE_FILE_CONFIGS = {
+    "ltx2.5": {
+        "timestep_conditioning": False,
+        "spatial_padding_mode": "zeros",
+        "decoder_blocks": [
+            ["res_x", {"num_layers": 1}],
+            ["compress_space", {"multiplier": 2}],
+            ["res_x", {"num_layers": 2}],
+            ["compress_time", {"multiplier": 2}],
+            ["res_x", {"num_layers": 1}],
+            ["compress_all", {"multiplier": 1}],
+            ["res_x", {"num_layers": 1}],
+            ["compress_all", {"multiplier": 2}],
+            ["res_x", {"num_layers": 1}],
+        ],
+    },
+    "ltx2.5-diffusion": {
+        "model_output_type": "x0",
+        "decoder": {
+            "stage_depths": [1, 1, 1, 1, 2],
+            "stage_kernels": [[3, 3, 3]] * 4,
+            "stage5_kernel": [5, 5, 5],
+            "timestep_scale_multiplier": 1000.0,
+            "default_num_inference_steps": 1,
+        },
+    },
+}
+_SINGLE_FILE_NAMES = {
+    r"up_blocks\.(\d)\.upsamplers\.0": lambda found: f"up_blocks.{2 * int(found[1]) + 1}",
+    r"up_blocks\.(\d)\.resnets": lambda found: f"up_blocks.{2 * int(found[1]) + 2}.res_blocks",
+    r"mid_block\.resnets": "up_blocks.0.res_blocks",
+    r"latents_(mean|std)": r"per_channel_statistics.\1-of-means",
+    r"to_out\.0": "proj",
+    r"norm_([qk])": r"\1_norm",
+    r"timestep_embedder\.linear_(\d)": lambda found: f"mlp.{2 * int(found[1]) - 2}",
+}
+
+
+def single_file_weights(folder):
+    weights = {}
+    for name, tensor in load_file(folder / ltx2.WEIGHTS).items():
+        spelling = name
+        for pattern, replacement in _SINGLE_FILE_NAMES.items():
+            spelling = re.sub(pattern, replacement, spelling)
+        weights[spelling] = tensor
+    for name in [name for name in weights if ".to_q." in name]:
+        parts = [weights.pop(name.replace(".to_q.", f".to_{part}.")) for part in "qkv"]
+        weights[name.replace(".to_q.", ".qkv.")] = torch.cat(parts)
+    return weights
 
 
 def settings():

@@ -202,9 +202,21 @@ def test_the_comfyui_node_takes_its_normalized_latents(served):
     (images,) = VaestreamDecode().decode({"samples": clip}, served.address, served.name)
     expected = ltx2.Reference(served.folder).decode(clip.numpy())
     np.testing.assert_allclose(images, expected / 2 + 0.5, atol=ERRORS[served.name], rtol=0)
-    vae = Mock(device="cpu", get_sd=lambda: {"per_channel_statistics.mean-of-means": None})
-    with pytest.raises(vaestream.FailedPreconditionError, match="vaestream serve"):
-        VaestreamDecode().decode({"samples": clip}, "", "", vae=vae)
+
+
+def comfyui_vae(served, **kept):
+    weights = ltx2_models.single_file_weights(served.folder)
+    return Mock(device="cpu", get_sd=lambda: weights, first_stage_model=SimpleNamespace(**kept))
+
+
+def test_the_comfyui_node_needs_no_server_if_the_vae_keeps_its_config(served):
+    clip = torch.from_numpy(LATENTS[None, :, :3])
+    vae = comfyui_vae(served, config=ltx2_models.SINGLE_FILE_CONFIGS[served.name])
+    (images,) = VaestreamDecode().decode({"samples": clip}, "", "", vae=vae)
+    expected = ltx2.Reference(served.folder).decode(clip.numpy())
+    np.testing.assert_allclose(images, expected / 2 + 0.5, atol=ERRORS[served.name], rtol=0)
+    with pytest.raises(vaestream.FailedPreconditionError, match=r"update it.*vaestream serve"):
+        VaestreamDecode().decode({"samples": clip}, "", "", vae=comfyui_vae(served))
 
 
 def local_vae(folder):

@@ -9,7 +9,9 @@ from safetensors.torch import save_file
 _ENCODER = ("encoder.", "quant_conv.")
 
 
-def save_decoder(weights: Mapping[str, torch.Tensor], file: Path) -> Path:
+def save_decoder(
+    weights: Mapping[str, torch.Tensor], file: Path, metadata: dict[str, str] | None = None
+) -> Path:
     """Writes all but the encoder's, under their own names and in their own types."""
     copies = {
         # Copies, since safetensors refuses views and tensors that are channels-last.
@@ -17,5 +19,5 @@ def save_decoder(weights: Mapping[str, torch.Tensor], file: Path) -> Path:
         for name, tensor in weights.items()
         if not name.startswith(_ENCODER)
     }
-    save_file(copies, file)
+    save_file(copies, file, metadata)
     return file

@@ -1,5 +1,6 @@
 """A ComfyUI node in place of VAE Decode."""
 
+import json
 import os
 import sys
 import weakref
@@ -21,6 +22,7 @@ class _Vae(Protocol):
     """What the node uses of comfy.sd.VAE."""
 
     device: torch.device
+    first_stage_model: torch.nn.Module
     vae_dtype: torch.dtype
 
     def get_sd(self) -> dict[str, torch.Tensor]: ...
@@ -32,17 +34,26 @@ class _Vae(Protocol):
 _servers: "weakref.WeakKeyDictionary[_Vae, PrivateServer]" = weakref.WeakKeyDictionary()
 
 
+def _ltx2_metadata(vae: _Vae) -> dict[str, str]:
+    """That of the VAE's file, which alone tells the decoder's padding and windows."""
+    config = getattr(vae.first_stage_model, "config", None)
+    if config is None:
+        raise FailedPreconditionError(
+            "this version of ComfyUI does not keep the configuration that an LTX-2 decoder needs; "
+            "update it, or start `vaestream serve --model FILE` with the VAE's file and name that "
+            "server in the node"
+        )
+    return {"config": json.dumps({"vae": config})}
+
+
 def _private_server(vae: _Vae, latents: torch.Tensor) -> PrivateServer:
     from ._weights import save_decoder  # ComfyUI has safetensors, which a script may lack.
 
     def save(folder: Path) -> Path:
         weights = vae.get_sd()
-        if "per_channel_statistics.mean-of-means" in weights:
-            raise FailedPreconditionError(
-                "ComfyUI's VAE lacks the configuration that an LTX-2 decoder needs; start "
-                "`vaestream serve --model FILE` with the VAE's file, and name it in the node"
-            )
-        return save_decoder(weights, folder / "vae.safetensors")
+        is_ltx2 = "per_channel_statistics.mean-of-means" in weights
+        metadata = _ltx2_metadata(vae) if is_ltx2 else None
+        return save_decoder(weights, folder / "vae.safetensors", metadata)
 
     if "comfy" in sys.modules:
         from comfy.model_management import free_memory, soft_empty_cache
