@@ -55,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--binary", type=Path, required=True, help="the vaestream program")
     seeded = ", ".join([*CONFIGS, *ltx2.CONFIGS])
     add("--model", default="wan2.1", help=f"a diffusers folder; or {seeded}: full-size, seeded")
+    add("--loud", action="store_true", help="give a seeded Wan loud channels, which int8 finds hard")
     add("--latents", type=Path, action="append", default=[], help="normalized [1,C,T,H,W] .npy")
     add("--size", type=parse_size, action="append", default=[], help="seeded latents for WxH")
     add("--count", type=int, default=4, help="how many latents a seeded clip has")
@@ -62,6 +63,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if not args.latents and not args.size:
         parser.error("give --latents or --size, each as often as you like")
+    if args.loud and args.model not in CONFIGS:
+        parser.error(f"--loud is for the seeded models {', '.join(CONFIGS)}")
     return args
 
 
@@ -136,7 +139,7 @@ def main() -> int:
         model = Path(args.model)
         if args.model in CONFIGS:
             model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "seeded"
-            wan.write_seeded(model, CONFIGS[args.model])
+            wan.write_seeded(model, CONFIGS[args.model], args.loud)
         elif args.model in ltx2.CONFIGS:
             model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "seeded"
             ltx2.write_seeded(model, ltx2.CONFIGS[args.model])

@@ -1,5 +1,6 @@
 """diffusers' Wan decoder in plain fp32, and models with seeded weights."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,16 @@ def _decoder_weights(vae: nn.Module) -> dict[str, Tensor]:
     return {name: value for name, value in vae.state_dict().items() if name.startswith(prefixes)}
 
 
-def write_seeded(folder: Path, config: dict[str, Any]) -> None:
+def _make_loud(weights: dict[str, Tensor]) -> None:
+    """As in trained models, some channels of each block's norms are loud, and are read softly."""
+    for name, values in weights.items():
+        if re.search(r"resnets\.\d+\.norm[12]\.gamma$", name):
+            values[::32] *= 8
+        elif re.search(r"resnets\.\d+\.conv[12]\.weight$", name):
+            values[:, ::32] /= 8
+
+
+def write_seeded(folder: Path, config: dict[str, Any], loud: bool = False) -> None:
     """A decoder with weights under which every tensor matters and few pixels are clamped."""
     generator = torch.Generator().manual_seed(0)
     mean, spread = torch.rand(2, config.get("z_dim", 16), generator=generator)
@@ -36,6 +46,8 @@ def write_seeded(folder: Path, config: dict[str, Any]) -> None:
         else:
             weights[name] = noise * like[0].numel() ** -0.5
     weights["decoder.conv_out.weight"] *= 0.5
+    if loud:
+        _make_loud(weights)
     vae.save_config(folder)
     save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
 
