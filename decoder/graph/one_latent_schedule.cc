@@ -33,6 +33,9 @@ OneLatentSchedule::OneLatentSchedule(const Schedule& schedule)
   for (Program& program : std::views::reverse(programs_)) {
     for (Launch& launch : std::views::reverse(program)) {
       if (launch.layer != Launch::kLatent) launch_frames_[launch.layer].insert(launch.frames);
+      // A first frame only writes them, for the tile after it.
+      const auto read = [&](PageId page) { return used_later.contains(page); };
+      if (launch.first_frame == 0 && std::ranges::none_of(launch.kept, read)) launch.kept.clear();
       launch.give_back = launch.scratch;
       for (const PageId page : TakenOver(launch)) used_later.insert(page);
       for (const PageId page : PagesOf(launch)) {

@@ -11,7 +11,7 @@ namespace vaestream {
 
 // The steps of a clip that is known to be one latent, such as a picture. They have the launches
 // that Schedule gives, and so the same bytes, but a page goes back after its last use in this clip
-// and is not kept as a cache. A launch's kept pages are taken only when it runs. Thread-safe.
+// and is not kept as a cache. Kept pages are taken only for a tile that reads them. Thread-safe.
 class OneLatentSchedule {
  public:
   // `schedule` must outlive it.

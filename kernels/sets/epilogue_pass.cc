@@ -88,7 +88,6 @@ absl::Status EpiloguePass::Run(std::span<const Job> jobs, Sums sums,
   if (options_.epilogue.raw || options_.epilogue.normed()) {
     RETURN_IF_ERROR(Finish(jobs, sums, context));
   }
-  if (KeptFrames(options_.epilogue.form) == 0) return absl::OkStatus();
   for (const Job& job : jobs) RETURN_IF_ERROR(KeepFirstFrame(job));
   return absl::OkStatus();
 }
@@ -154,6 +153,7 @@ absl::Status EpiloguePass::Mix(Args args, absl::Status (EpilogueKernels::*launch
 
 // The tile after a clip's first frame is mixed with zeros and that frame.
 absl::Status EpiloguePass::KeepFirstFrame(const Job& job) const {
+  if (job.kept.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(device_.Fill(job.kept[0], 0, frame_bytes_));
   return device_.Copy(Queue::kCompute, job.kept[1], job.outputs.back()[0], frame_bytes_);
 }

@@ -34,7 +34,8 @@ struct Job {
   absl::InlinedVector<Pages, 2> inputs;
   // For each of Fused::outputs. Finished pixels go to `pixels`, and have no pages.
   absl::InlinedVector<Pages, 2> outputs;
-  // The KeptFrames of the output that has any, which the launch replaces with its own.
+  // The KeptFrames of the output that has any, which the launch replaces with its own. A clip's
+  // first frame has none if it is also the last.
   Pages kept;
   Pages scratch;
   PixelTarget pixels;

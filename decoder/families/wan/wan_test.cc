@@ -72,18 +72,25 @@ TEST(ModelTest, WinogradKeepsTheCacheAndInt8ShrinksIt) {
   }
 }
 
-TEST(ModelTest, ALargePictureTakesAFractionOfAClipsMemory) {
-  // The forms that Hopper's set takes.
-  const OperatorSets sets = CpuSetWith({.form = [](const Fused& fused, int frames) {
-    const std::optional<ConvFusion> fusion = ConvFusion::Parse(fused);
-    if (!fusion || fusion->least_width() < 96) return Form::kPlain;
-    return fusion->least_width() == 96 ? TiledForm(*fusion, frames) : BandedForm(*fusion, frames);
-  }});
+void ExpectASmallPicture(const OperatorSets& sets) {
   const Schedule schedule = ScheduleOf(SyntheticWan21(kWan21Width, Fill::kShapesOnly), sets);
   const PageNeeds picture = OneLatentSchedule(schedule).pages({166, 166});
   EXPECT_EQ(TotalBytes(picture.cache), 0);
-  // At 1328x1328, this leaves 1.5 of 4 GiB for the weights, the workspace and the driver.
-  EXPECT_LT(Mebibytes(TotalBytes(picture.working)), 2560);
+  // At 1328x1328, this leaves 2 of 4 GiB for the weights, the workspace and the driver.
+  EXPECT_LT(Mebibytes(TotalBytes(picture.working)), 2048);
+}
+
+TEST(ModelTest, ALargePictureTakesAFractionOfAClipsMemory) {
+  ExpectASmallPicture(CpuTarget().Open());
+}
+
+TEST(ModelTest, SoItDoesInTheFormsOfHoppersSet) {
+  const auto open = std::ranges::find(RegisteredSets(), "sm90", &SetEntry::name)->open;
+  if (open == nullptr) GTEST_SKIP() << "this build has no CUDA";
+  OperatorSets sets = CpuTarget().Open();
+  // It needs no device until it makes an operator.
+  sets.insert(sets.begin(), Must(open(nullptr, Precision::kFp16)));
+  ExpectASmallPicture(sets);
 }
 
 TEST(ModelTest, EveryMissingTensorIsNamed) {
