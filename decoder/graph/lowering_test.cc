@@ -41,8 +41,11 @@ std::vector<std::string> Layers(const Graph& graph, const OperatorSets& sets,
 Form FormOf(const Graph& graph, const Target& target = CpuTarget()) {
   const OperatorSets sets = target.Open();
   const std::vector<Layer> layers = Must(Lower(Clock(graph), sets));
-  EXPECT_EQ(layers[1].fused.parts.back().form, layers[2].fused.parts.front().form);
-  return layers[2].fused.parts.front().form;
+  const auto reader = std::ranges::find_if(
+      layers, [](const Layer& layer) { return layer.fused.window(0).time_taps() > 1; });
+  CHECK(reader != layers.begin() && reader != layers.end());
+  EXPECT_EQ(std::prev(reader)->fused.parts.back().form, reader->fused.parts.front().form);
+  return reader->fused.parts.front().form;
 }
 
 TEST(LoweringTest, WinogradIsForWideCausalLayersOfSeveralFrames) {

@@ -495,7 +495,8 @@ void ExpectTheDirectCorrelation() {
                 inputs[i + 1], 2e-6);
   }
   for (int j = 0; j < kOutputs + 2; ++j) {
-    points[j] *= std::inner_product(taps.begin(), taps.end(), winograd.filter[j], 0.0F);
+    points[j] *=
+        static_cast<float>(std::inner_product(taps.begin(), taps.end(), winograd.filter[j], 0.0));
   }
   transform.FromPoints(points, outputs);
   for (int i = 0; i < kOutputs; ++i) {

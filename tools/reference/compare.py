@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--binary", type=Path, required=True, help="the vaestream program")
     seeded = ", ".join([*CONFIGS, *ltx2.CONFIGS])
     add("--model", default="wan2.1", help=f"a diffusers folder; or {seeded}: full-size, seeded")
-    add("--loud", action="store_true", help="give a seeded Wan loud channels, which int8 finds hard")
+    add("--loud", action="store_true", help="give a seeded Wan loud channels, a test of int8")
     add("--latents", type=Path, action="append", default=[], help="normalized [1,C,T,H,W] .npy")
     add("--size", type=parse_size, action="append", default=[], help="seeded latents for WxH")
     add("--count", type=int, default=4, help="how many latents a seeded clip has")

@@ -9,8 +9,6 @@
 namespace vaestream::sm90 {
 namespace {
 
-constexpr int kAbsent = BlockFusion::kAbsent;
-
 // Takes a Fused's parts in order. Each method gives the part's number, or kAbsent if it is another.
 class PartMatcher {
  public:

@@ -9,10 +9,10 @@
 
 namespace vaestream::sm90 {
 
+inline constexpr int kAbsent = -1;
+
 // Each field is the number of a part of the Fused, or kAbsent.
 struct BlockFusion {
-  static constexpr int kAbsent = -1;
-
   // A projection, rope(linear([norm](x))), which gives keys and values, or else queries.
   int norm = kAbsent;
   int projection = kAbsent;

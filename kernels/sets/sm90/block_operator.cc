@@ -15,8 +15,6 @@
 namespace vaestream::sm90 {
 namespace {
 
-constexpr int kAbsent = BlockFusion::kAbsent;
-
 // Packs pieces of linear layers end to end.
 class WeightStream {
  public:
@@ -44,9 +42,9 @@ class WeightStream {
   std::vector<std::byte> bytes_;
 };
 
-class AttentionOperator final : public Operator {
+class NeighborhoodOperator final : public Operator {
  public:
-  AttentionOperator(cuda::CudaDevice& device, DType dtype, const BlockFusion& fusion)
+  NeighborhoodOperator(cuda::CudaDevice& device, DType dtype, const BlockFusion& fusion)
       : device_(device), dtype_(dtype), fusion_(fusion) {}
 
   absl::Status Upload(std::span<const Weights> weights) {
@@ -231,7 +229,7 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeBlock(cuda::CudaDevice& device, DT
   };
   return fusion.first != kAbsent
              ? upload(std::make_unique<FeedForwardOperator>(device, dtype, fusion))
-             : upload(std::make_unique<AttentionOperator>(device, dtype, fusion));
+             : upload(std::make_unique<NeighborhoodOperator>(device, dtype, fusion));
 }
 
 }  // namespace vaestream::sm90

@@ -87,8 +87,8 @@ __device__ __forceinline__ void ProjectRows(const ProjectionParams& p, const Tab
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
     scales[r] = p.normed ? InverseLength<T>(operand, r, p.epsilon) : 1;
-    places[r] = {static_cast<float>(rows.pixel(r) % p.rope.extent.width),
-                 static_cast<float>(rows.pixel(r) / p.rope.extent.width)};
+    const int x = rows.pixel(r) % p.rope.extent.width, y = rows.pixel(r) / p.rope.extent.width;
+    places[r] = {static_cast<float>(x), static_cast<float>(y)};
   }
 #pragma unroll 1
   for (int first = 0; first < kLinearWidth; first += kRotatedHead) {
