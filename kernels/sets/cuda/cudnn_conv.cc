@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
+#include "kernels/sets/cuda/cuda_device.h"
 #include "kernels/sets/cuda/cudnn_descriptor.h"
 
 namespace vaestream::cuda {
@@ -123,6 +124,8 @@ class CudnnConvs::Engine {
   static absl::StatusOr<std::shared_ptr<Engine>> Choose(cudnnHandle_t handle,
                                                         const DenseConv::Spec& spec,
                                                         LaunchShape shape, DType dtype) {
+    // cuDNN asks the driver about the thread's context, and this may be its first use of the GPU.
+    RETURN_IF_ERROR(ToStatus(cudaSetDevice(0), "choosing the GPU"));
     const Descriptor graph = ConvGraph(handle, spec, shape, dtype);
     RETURN_IF_ERROR(ToStatus(graph.status(), "describing a convolution"));
     // On an H100, mode A's choice for 96 channels is 1.7 times as slow as mode B's in three
