@@ -10,32 +10,36 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "files and the wire are little-endian");
 
+constexpr auto kLeastNormalFp16 = std::bit_cast<int32_t>(0x1p-14F);
+
 // Drops the lowest `shift` bits, rounding to nearest even.
 uint32_t RoundOff(uint32_t bits, int shift) {
   return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
 }
 
+// These two have no branches, so that their loops become vector code: a server converts up to
+// billions of weights as it starts.
 float Fp16ToFloat(uint16_t half) {
-  const uint32_t magnitude = half & 0x7fffU;
-  float value = 0;
-  if (magnitude >= 0x7c00) {
-    value = magnitude == 0x7c00 ? INFINITY : NAN;
-  } else if (magnitude < 0x400) {
-    value = static_cast<float>(magnitude) * 0x1p-24F;
-  } else {
-    value = std::bit_cast<float>((magnitude << 13) + ((127U - 15) << 23));
-  }
-  // Not a branch, which weights' random signs would mispredict half the time.
+  const int32_t magnitude = half & 0x7fff;
+  const bool subnormal = magnitude < 0x400;
+  // A subnormal is read with the least normal exponent, whose leading one is then taken off.
+  const int32_t exponent = (127 - 15) + subnormal + (magnitude >= 0x7c00) * (255 - 31 - (127 - 15));
+  const float value = std::bit_cast<float>((magnitude << 13) + (exponent << 23)) -
+                      std::bit_cast<float>(subnormal * kLeastNormalFp16);
   return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (half & 0x8000U) << 16);
 }
 
 uint16_t FloatToFp16(float value) {
-  const uint32_t sign = std::signbit(value) ? 0x8000 : 0;
-  const float magnitude = std::fabs(value);
-  if (std::isnan(value)) return sign | 0x7e00;
-  if (magnitude >= 65520) return sign | 0x7c00;
-  if (magnitude < 0x1p-14F) return sign | std::lrint(magnitude * 0x1p24F);
-  return sign | RoundOff(std::bit_cast<uint32_t>(magnitude) - ((127U - 15) << 23), 13);
+  constexpr auto kInfinity = std::bit_cast<int32_t>(INFINITY);
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const auto whole = static_cast<int32_t>(bits & 0x7fffffff);
+  const int32_t magnitude = std::min(whole, std::bit_cast<int32_t>(0x1p16F));
+  const int32_t power = std::max(magnitude & kInfinity, kLeastNormalFp16);
+  // The last place of this power of two is that of the result, so adding it does the rounding.
+  const int32_t large = power + (13 << 23);
+  const float sum = std::bit_cast<float>(magnitude) + std::bit_cast<float>(large);
+  const int32_t half = ((power - kLeastNormalFp16) >> 13) + (std::bit_cast<int32_t>(sum) - large);
+  return (bits >> 16 & 0x8000) | half | (whole > kInfinity) << 9;
 }
 
 float Bf16ToFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
@@ -46,6 +50,7 @@ uint16_t FloatToBf16(float value) {
 
 template <typename Stored, typename Convert>
 void Load(const void* bytes, std::span<float> out, Convert convert) {
+#pragma omp simd
   for (size_t i = 0; i < out.size(); ++i) {
     Stored stored;
     std::memcpy(&stored, static_cast<const char*>(bytes) + i * sizeof(Stored), sizeof(Stored));
@@ -55,6 +60,7 @@ void Load(const void* bytes, std::span<float> out, Convert convert) {
 
 template <typename Convert>
 void Store(std::span<const float> values, void* bytes, Convert convert) {
+#pragma omp simd
   for (size_t i = 0; i < values.size(); ++i) {
     const auto stored = convert(values[i]);
     std::memcpy(static_cast<char*>(bytes) + i * sizeof(stored), &stored, sizeof(stored));
@@ -85,6 +91,7 @@ bool AllFinite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+[[gnu::target_clones("arch=x86-64-v3", "default"), gnu::flatten]]
 void FromFloats(std::span<const float> values, DType dtype, void* bytes) {
   switch (dtype) {
     case DType::kFp32:
