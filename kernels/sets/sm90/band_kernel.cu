@@ -189,6 +189,7 @@ template <int kCluster>
 auto KernelFor(Tile tile) {
   if (tile == kWideTile) return Bands<kWideTile.filters, kWideTile.subtiles, kCluster>;
   if (tile == kEvenTile) return Bands<kEvenTile.filters, kEvenTile.subtiles, kCluster>;
+  if (tile == kBroadTile) return Bands<kBroadTile.filters, kBroadTile.subtiles, kCluster>;
   if (tile == kNarrowTile) return Bands<kNarrowTile.filters, kNarrowTile.subtiles, kCluster>;
   return Bands<kShortTile.filters, kShortTile.subtiles, kCluster>;
 }

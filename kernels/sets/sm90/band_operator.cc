@@ -38,7 +38,7 @@ struct Kernel {
 
 std::vector<Kernel> Candidates(const ConvFusion& fusion) {
   constexpr std::pair<Tile, double> kCosts[] = {
-      {kWideTile, 1}, {kEvenTile, 1.05}, {kShortTile, 1.2}, {kNarrowTile, 1.3}};
+      {kWideTile, 1}, {kBroadTile, 1.04}, {kEvenTile, 1.05}, {kShortTile, 1.2}, {kNarrowTile, 1.3}};
   const int columns = PackingOf(fusion).columns;
   std::vector<Kernel> kernels;
   for (const auto& [tile, cost] : kCosts) {

@@ -12,6 +12,7 @@ inline constexpr int kLineSubtile = 64;
 inline constexpr int kLineTaps = 3;
 
 inline constexpr Tile kShortTile = {128, 1};  // Where the others would leave multiprocessors idle.
+inline constexpr Tile kBroadTile = {128, 3};  // Where a small plane has many weights to stream.
 inline constexpr Tile kNarrowTile = {64, 2};
 
 struct BandParams {
@@ -38,7 +39,7 @@ struct BandParams {
   void* sums[kMaxJobs][kMaxFrames];
 };
 
-// In fp16. `tile` is kWideTile, kEvenTile or one of the two above.
+// In fp16. `tile` is kWideTile, kEvenTile or one of those above.
 cudaError_t LaunchBands(const BandParams& params, Tile tile, int multiprocessors,
                         cudaStream_t stream);
 
