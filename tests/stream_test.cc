@@ -217,7 +217,7 @@ TEST_P(ParkingTest, AParkedSessionHoldsNoMemoryAndWakesWithTheSameBytes) {
   // Small frames cost their launches rather than their arithmetic.
   if (!full_size()) return;
   if (device().name().find("H100") != std::string::npos) {
-    EXPECT_LE(least_ms, 250);
+    EXPECT_LE(least_ms, GetParam().set == "sm90" && GetParam().dtype() == DType::kFp16 ? 125 : 250);
   }
   // With Winograd on the last and costliest stage, each of its layers reaches a whole latent back.
   if (decoder_->schedule().layers().end()[-2].fused.tile_frames() == 0) {

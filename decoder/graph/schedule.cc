@@ -208,7 +208,7 @@ Schedule::Schedule(Clock clock, std::vector<Layer> layers, DType dtype)
       launch_frames_(layers_.size()) {
   for (int index = 0; index < std::ssize(layers_); ++index) {
     const Layer& layer = layers_[index];
-    tiles_.push_back(TileFrames(layer.fused.parts[0].form));
+    tiles_.push_back(RoundingFrames(layer.fused.parts[0].form));
     for (const int part : layer.fused.inputs()) {
       const Reader reader = {index, static_cast<int>(operands_[index].size())};
       for (const auto& segment : operands_[index].emplace_back(graph(), layer, part).segments()) {

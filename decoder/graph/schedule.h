@@ -89,7 +89,7 @@ class Schedule {
   void MeasureStep(Position position);
   void MeasureSteps();
   void MeasureReach();
-  // As if each layer read its first input in Winograd tiles of that many frames, or 0 for none.
+  // As if each layer read its first input in a form with that many RoundingFrames.
   Rebuild RebuildFor(int64_t first_frame, const std::vector<int>& tiles) const;
   int HistoryWith(const std::vector<int>& tiles) const;
 

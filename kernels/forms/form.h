@@ -26,13 +26,27 @@ enum class Form : uint8_t {
   kNested4x4,
   kNested2x6,
   kNested4x6,
+  // Like kWinograd4, with a seventh product. A tile's last two frames then owe nothing to the
+  // frames before it, not even their rounding, so a rebuild has less to replay.
+  kShortReach4,
 };
 
 // The frames of one Winograd tile, or 0 for another form.
 constexpr int TileFrames(Form form) {
   using enum Form;
   if (form == kWinograd2 || form == kNested2x4 || form == kNested2x6) return 2;
-  return form == kWinograd4 || form == kNested4x4 || form == kNested4x6 ? 4 : 0;
+  if (form == kNested4x4 || form == kNested4x6) return 4;
+  return form == kWinograd4 || form == kShortReach4 ? 4 : 0;
+}
+
+// Through rounding, each run of this many frames of a tile depends on all that any of them reads.
+constexpr int RoundingFrames(Form form) {
+  return form == Form::kShortReach4 ? 2 : TileFrames(form);
+}
+
+// The convolutions in space that one tile takes.
+constexpr int TileProducts(Form form) {
+  return TileFrames(form) + (form == Form::kShortReach4 ? 3 : 2);
 }
 
 constexpr bool IsTile(Form form, int frames) { return frames > 0 && frames == TileFrames(form); }

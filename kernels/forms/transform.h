@@ -28,6 +28,18 @@ struct Transform {
     points[kPoints - 1] = EveryOther(kPoints - 1, values, 1, kPoints);
   }
 
+  // The same for Form::kShortReach4, whose zeros lie elsewhere. They must be skipped, since a
+  // rebuild may leave anything in the first two values.
+  VAESTREAM_HOST_DEVICE void ToShortReachPoints(const float (&values)[6],
+                                                float (&points)[6]) const {
+    points[0] = EveryOther(0, values, 0, 5);
+    for (int j = 1; j < 6; ++j) {
+      points[j] = EveryOther(j, values, 2, 5) + input[j][3] * values[3];
+    }
+    points[4] += input[4][1] * values[1];
+    points[5] += input[5][5] * values[5];
+  }
+
   // All but the shares of the first point and the last, which reach only the first output and the
   // last. `inner` are the points between those two.
   template <int kOutputs>

@@ -20,8 +20,8 @@
 
 namespace vaestream {
 
-// The absolute values in each row of `input` and `filter` sum to 1. So no point is larger than a
-// frame, and no product larger than a direct convolution's could be: fp16 loses no headroom.
+// The absolute values in each row of `input` and `filter` sum to 1 at most. So no point is larger
+// than a frame, and no product larger than a direct convolution's could be: fp16 loses no headroom.
 struct Winograd {
   double input[kMostPoints][kMostPoints] = {};
   double filter[kMostPoints][3] = {};
@@ -32,16 +32,26 @@ struct Winograd {
   // `outputs` is 2, 4 or 6.
   explicit Winograd(int outputs);
 
+  // That of a form with tiles. `filter` has a row, and `output` a column, for each of its products.
+  static Winograd AlongTime(Form form);
+
   Transform ForKernels() const;
+
+ private:
+  Winograd() = default;
+  static Winograd ShortReach();
 };
+
+// The point that a product along time reads. Only Form::kShortReach4 has a seventh.
+constexpr int PointOf(int product) { return product == 6 ? 4 : product; }
 
 // The convolution of one point in time: `conv` without its taps in time.
 Conv PointConv(Conv conv);
 
-// The filter of PointConv for one point of a tile of `frames`. The last point's is the last tap
+// The filter of PointConv for one product of a form with tiles. The last point's is the last tap
 // itself, which is all that a clip's first frame needs.
-std::vector<float> PointFilter(const Conv& conv, std::span<const float> filter, int frames,
-                               int point);
+std::vector<float> PointFilter(const Conv& conv, std::span<const float> filter, Form form,
+                               int product);
 
 // Visits the filter of each plane of each page that a launch reads in `form`, which has bands. Each
 // is [out_channels, time taps, 3 columns, in_channels], with one tap in time if `form` has tiles.

@@ -195,7 +195,7 @@ class OutputCheck {
       point.allowed = std::max(point.allowed, Allowed(pixel));
     };
     if (form_ == Form::kBands) return add(seeded_.Expected(part_, at), weight);
-    const Winograd winograd(frames_);
+    const Winograd winograd = Winograd::AlongTime(form_);
     for (int t = 0; t < frames_ + 2; ++t) {
       add(FrameOfTile({t, at.y, at.x}), weight * winograd.input[at.frame][t]);
     }

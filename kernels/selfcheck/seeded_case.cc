@@ -133,7 +133,7 @@ void SeededJob::SeedInput(int part) {
     if (form == Form::kBands) unrounded_pages_[part].push_back(patterns[t]);
   }
   for (int j = 0; mixed && j < earlier + frames; ++j) {
-    const Winograd winograd(frames);
+    const Winograd winograd = Winograd::AlongTime(form);
     Pattern point(patterns.back().size());
     for (size_t t = 0; t < patterns.size(); ++t) {
       const auto weight = static_cast<float>(winograd.input[j][t]);

@@ -102,9 +102,10 @@ std::optional<ConvFusion> ConvFusion::Parse(const Fused& fused) {
     return std::nullopt;
   }
   const Form out_form = fusion.epilogue.form;
-  const bool forms_agree =
-      fusion.in_form == Form::kPlain ||
-      (fusion.CanRead(fusion.in_form) && (out_form == Form::kPlain || out_form == fusion.in_form));
+  const bool alike = out_form == fusion.in_form ||
+                     (fusion.in_form == Form::kWinograd4 && out_form == Form::kShortReach4);
+  const bool forms_agree = fusion.in_form == Form::kPlain ||
+                           (fusion.CanRead(fusion.in_form) && (out_form == Form::kPlain || alike));
   return reader.at_end() && forms_agree ? std::optional(fusion) : std::nullopt;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 std::string_view Suffix(Form form) {
   constexpr std::string_view kSuffixes[] = {"",      ":F2",   ":F4",   ":int8", ":F1x6",
-                                            ":F2x4", ":F4x4", ":F2x6", ":F4x6"};
+                                            ":F2x4", ":F4x4", ":F2x6", ":F4x6", ":F4s"};
   return kSuffixes[static_cast<int>(form)];
 }
 
@@ -147,10 +147,10 @@ double Flops(const Fused& fused, LaunchShape shape) {
     if (part.inputs.empty()) continue;
     const int input = part.inputs.front();
     const Form form = fused.parts[input].form;
-    // Each of Winograd's points takes one tap in time.
-    double frames = TileFrames(form) > 0 ? static_cast<double>(PagesFor(form, shape.frames)) /
-                                               WindowOf(part.op).time_taps()
-                                         : shape.frames * shapes[input].rate;
+    double frames = shape.frames * shapes[input].rate;
+    // Each of Winograd's products takes one tap in time.
+    if (IsTile(form, shape.frames)) frames = TileProducts(form);
+    if (TileFrames(form) > 0) frames /= WindowOf(part.op).time_taps();
     // Likewise, each point of a band takes one of the three taps down the frame.
     if (const int rows = BandRows(FormOfLaunch(form, shape.frames)); rows > 0) {
       frames *= PlanesOf(form) / (3.0 * rows);

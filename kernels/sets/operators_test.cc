@@ -92,6 +92,12 @@ std::vector<Fused> Layers(int unit) {
           Last(unit)};
 }
 
+std::vector<Fused> LastStage(int width) {
+  return {Upsampled(2 * width, width).WithForms(Form::kPlain, Form::kWinograd4),
+          Causal(width, width).WithForms(Form::kWinograd4, Form::kShortReach4),
+          ResidualSum(width).NormSilu().WithForms(Form::kShortReach4, Form::kPlain)};
+}
+
 // Each way into, through and out of `form`.
 std::vector<Fused> LayersOfForm(int width, Form form) {
   std::vector<Fused> layers = {
@@ -116,6 +122,9 @@ class OperatorsTest : public TargetTest {
   // failure, and so is taking this.
   static bool MeantToDecline(const Fused& fused) {
     if (GetParam().set != "sm90" && IsBlock(fused)) return true;
+    const bool short_reach =
+        std::ranges::count(fused.parts, Form::kShortReach4, &Fused::Part::form) > 0;
+    if (short_reach) return GetParam().set != "sm90";
     if (GetParam().set == "cuda") {
       const auto takes = [](const Fused::Part& part) {
         return part.form == Form::kPlain || (part.form != Form::kInt8 && !IsTall(part.form) &&
@@ -465,6 +474,26 @@ TEST_P(WinogradTest, AnySize) {
   Check(cases);
 }
 
+// The layers round Wan 2.1's last stage. The last size has more tasks than a card has
+// multiprocessors.
+TEST_P(WinogradTest, AnyUpsamplingAndAShortReach) {
+  if (GetParam().forms != Target::kTiles) GTEST_SKIP() << "these have no bands";
+  std::vector<OpCase> cases;
+  for (const int width : {24, 96}) {
+    for (const Fused& fused : LastStage(width)) {
+      cases.push_back({.fused = fused, .shape = {1, {3, 7}}});
+      cases.push_back({.fused = fused, .shape = {4, {1, 1}}, .jobs = width < 96 ? 19 : 1});
+      cases.push_back({.fused = fused, .shape = {4, {9, 19}}, .jobs = 2, .sampled_pixels = 12});
+      if (width == 96) continue;
+      cases.push_back({.fused = fused, .shape = {4, {131, 150}}, .sampled_pixels = 150});
+    }
+  }
+  cases.push_back({.fused = Residual(32).WithForms(Form::kShortReach4, Form::kPlain),
+                   .shape = {4, {9, 9}},
+                   .magnitude = 1.5e4});
+  Check(cases);
+}
+
 // The sums come within a factor of two of the largest fp16, as a direct convolution's would.
 TEST_P(WinogradTest, LosesNoHeadroom) {
   std::vector<OpCase> cases;
@@ -542,6 +571,12 @@ TEST_P(LargeOperatorsTest, FormsAtFullSize) {
   add(384, 1, {60, 104});
   add(128, 8, {256, 384});
   add(256, 8, {128, 192});
+  for (const Fused& fused : LastStage(96)) {
+    // The far corner lies past 2^31 bytes.
+    const int scale = fused.shapes().back().scale;
+    cases.push_back(
+        {.fused = fused, .shape = {4, {3000 / scale, 4000 / scale}}, .sampled_pixels = 8});
+  }
   cases.push_back({.fused = LastOfPatches(256), .shape = {4, {352, 640}}, .sampled_pixels = 16});
   Check(cases);
 }

@@ -84,13 +84,29 @@ TEST(ModelTest, ALargePictureTakesAFractionOfAClipsMemory) {
   ExpectASmallPicture(CpuTarget().Open());
 }
 
-TEST(ModelTest, SoItDoesInTheFormsOfHoppersSet) {
-  const auto open = std::ranges::find(RegisteredSets(), "sm90", &SetEntry::name)->open;
-  if (open == nullptr) GTEST_SKIP() << "this build has no CUDA";
-  OperatorSets sets = CpuTarget().Open();
-  // It needs no device until it makes an operator.
-  sets.insert(sets.begin(), Must(open(nullptr, Precision::kFp16)));
-  ExpectASmallPicture(sets);
+class HoppersFormsTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    const auto open = std::ranges::find(RegisteredSets(), "sm90", &SetEntry::name)->open;
+    if (open == nullptr) GTEST_SKIP() << "this build has no CUDA";
+    // It needs no device until it makes an operator.
+    sets_.insert(sets_.begin(), Must(open(nullptr, Precision::kFp16)));
+  }
+
+  OperatorSets sets_ = CpuTarget().Open();
+};
+
+TEST_F(HoppersFormsTest, KeepAPictureSmall) { ExpectASmallPicture(sets_); }
+
+TEST_F(HoppersFormsTest, ReplayTheLastBlockForOneStep) {
+  const Schedule schedule = ScheduleOf(SyntheticWan21(kWan21Width, Fill::kShapesOnly), sets_);
+  const std::vector<int64_t> steps =
+      schedule.RebuildFor(schedule.clock().FirstFrameOf(100)).first_steps;
+  // The head reads two earlier frames. The last layer makes those from its own tile alone, and each
+  // layer before it reaches a whole tile back.
+  EXPECT_THAT(std::span(steps).last(5), testing::ElementsAre(97, 98, 99, 99, 100));
+  EXPECT_EQ(schedule.history(), 43);
+  EXPECT_EQ(schedule.most_history(), 44);
 }
 
 TEST(ModelTest, EveryMissingTensorIsNamed) {

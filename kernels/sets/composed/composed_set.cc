@@ -61,6 +61,7 @@ class ComposedSet final : public OperatorSet {
   std::string WhyDeclined(const Fused& fused) const override {
     bool plain = true;
     for (const Fused::Part& part : fused.parts) {
+      if (part.form == Form::kShortReach4) return "it has one product for each point";
       if (!primitives_->Takes(part.form))
         return absl::StrCat("it lacks that form in ", Name(dtype()));
       plain = plain && part.form == Form::kPlain;

@@ -173,8 +173,9 @@ absl::StatusOr<Products> TileProducts(const Host& host, const ConvFusion& fusion
   const DenseConv::Spec spec = SpecOf(PointConv(fusion.conv));
   std::vector<SharedConv> of_pages;
   for (int point = banded ? tile + 1 : 0; point < tile + 2; ++point) {
-    ASSIGN_OR_RETURN(of_pages.emplace_back(),
-                     host.primitives.MakeConv(spec, PointFilter(fusion.conv, filter, tile, point)));
+    ASSIGN_OR_RETURN(
+        of_pages.emplace_back(),
+        host.primitives.MakeConv(spec, PointFilter(fusion.conv, filter, fusion.in_form, point)));
   }
   ASSIGN_OR_RETURN(const auto convs, banded ? PlaneConvs(host, fusion, filter) : of_pages);
   return [=, &host](LaunchShape shape, double flops) -> absl::StatusOr<BoundProducts> {

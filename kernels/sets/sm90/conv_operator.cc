@@ -12,6 +12,11 @@
 namespace vaestream::sm90 {
 namespace {
 
+// Those of tiles without bands.
+bool ReadsPoints(const ConvFusion& fusion) {
+  return TileFrames(fusion.in_form) > 0 && BandRows(fusion.in_form) == 0;
+}
+
 class Passes final : public EpilogueKernels {
  public:
   Passes(cudaStream_t stream, DType dtype) : stream_(stream), dtype_(dtype) {}
@@ -45,7 +50,7 @@ class ConvOperator final : public Operator {
                                                            std::optional<int> kernel) override {
     const Form form = FormOfLaunch(conv_.fusion.in_form, shape.frames);
     const double flops = Flops(fused(), shape);
-    if (form == Form::kWinograd4) return BindTile(conv_, shape, flops);
+    if (TakesTileKernel(conv_.fusion, shape.frames)) return BindTile(conv_, shape, flops);
     return (BandRows(form) > 0 ? BindBands : BindDirect)(conv_, shape, flops, kernel);
   }
 
@@ -64,9 +69,11 @@ std::string_view WhyConvDeclined(const ConvFusion& fusion) {
   if (fusion.pixels && (window.time_taps() != 3 || fusion.pixels->patch > 2)) {
     return "its pixels come from three taps in time, in patches of up to 2x2";
   }
-  if (fusion.in_form == Form::kWinograd2 ||
-      (fusion.in_form == Form::kWinograd4 && fusion.out_channels() > kTileFilters)) {
+  if (ReadsPoints(fusion) && !TakesTileKernel(fusion, TileFrames(fusion.in_form))) {
     return "it reads tiles without bands only for four frames of a narrow layer";
+  }
+  if (fusion.epilogue.form == Form::kShortReach4 && fusion.in_form != Form::kWinograd4) {
+    return "it writes F4s only from F4";
   }
   return "";
 }
@@ -83,7 +90,11 @@ Form ConvForm(const ConvFusion& fusion, int frames, bool int8) {
   if (fusion.conv.in_channels >= kLeastBandWidth) return banded;
   const bool fills_tile =
       fusion.least_width() == kTileFilters && fusion.out_channels() == kTileFilters;
-  return fills_tile && banded == Form::kNested4x4 ? Form::kWinograd4 : Form::kPlain;
+  if (!fills_tile || banded != Form::kNested4x4) return Form::kPlain;
+  // A sum that is not kept as a residual is the last block's. The head reads only its last two
+  // frames again, so there one more product spares a rebuild one step of all that comes before.
+  const bool last = fusion.epilogue.residual && !fusion.epilogue.raw;
+  return last ? Form::kShortReach4 : Form::kWinograd4;
 }
 
 Requirements ConvRequirements(const ConvFusion& fusion) {
@@ -94,7 +105,7 @@ Requirements ConvRequirements(const ConvFusion& fusion) {
     for (int frames = 1; frames <= needs.most_frames; ++frames)
       needs.scratch_pages[frames] = frames;
   };
-  if (fusion.in_form == Form::kWinograd4) {
+  if (ReadsPoints(fusion)) {
     needs.scratch_pages = {};
   } else if (fusion.in_form == Form::kBands) {
     if (epilogue.form != Form::kBands) for_each_frame(Form::kBands);
@@ -108,7 +119,7 @@ Requirements ConvRequirements(const ConvFusion& fusion) {
 
 std::vector<std::string> ConvKernels(const ConvFusion& fusion, int frames) {
   const Form form = FormOfLaunch(fusion.in_form, frames);
-  if (form == Form::kWinograd4) return {"four frames"};
+  if (TakesTileKernel(fusion, frames)) return {"four frames"};
   return BandRows(form) > 0 ? BandKernels(fusion) : DirectKernels(fusion, frames);
 }
 
@@ -119,7 +130,7 @@ absl::StatusOr<std::unique_ptr<Operator>> MakeConv(cuda::CudaDevice& device, DTy
   ASSIGN_OR_RETURN(conv.weights, UploadWeights(device, dtype, fusion, weights));
   if (BandRows(fusion.in_form) > 0) {
     ASSIGN_OR_RETURN(conv.points, UploadPlanes(device, fusion, weights.conv->filter));
-  } else if (fusion.in_form == Form::kWinograd4) {
+  } else if (ReadsPoints(fusion)) {
     ASSIGN_OR_RETURN(conv.points, UploadPoints(device, fusion, weights.conv->filter));
   }
   ASSIGN_OR_RETURN(conv.zeros,

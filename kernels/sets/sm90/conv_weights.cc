@@ -126,7 +126,7 @@ absl::StatusOr<PackedWeights> UploadWeights(Device& device, DType dtype, const C
   }
   if (const int tile = TileFrames(fusion.in_form); tile > 0) {
     Pack({.conv = PointConv(fusion.conv)}, dtype,
-         PointFilter(fusion.conv, weights.conv->filter, tile, tile + 1), filter);
+         PointFilter(fusion.conv, weights.conv->filter, fusion.in_form, tile + 1), filter);
   } else if (fusion.in_form == Form::kInt8) {
     const QuantizedFilter quantized = QuantizeFilter(fusion.conv, *weights.conv, weights.in_gain);
     Pack(fusion, dtype, quantized.levels, filter);

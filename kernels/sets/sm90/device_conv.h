@@ -40,7 +40,9 @@ absl::StatusOr<Buffer> UploadPlanes(Device& device, const ConvFusion& fusion,
 std::unique_ptr<BoundOperator> BindBands(const DeviceConv& conv, LaunchShape shape, double flops,
                                          std::optional<int> kernel);
 
-// Form::kWinograd4, with at most kTileFilters.
+// Four frames of at most kTileFilters, that come from points without bands, or are upsampled into
+// those. Only points need the upload.
+bool TakesTileKernel(const ConvFusion& fusion, int frames);
 absl::StatusOr<Buffer> UploadPoints(Device& device, const ConvFusion& fusion,
                                     std::span<const float> filter);
 std::unique_ptr<BoundOperator> BindTile(const DeviceConv& conv, LaunchShape shape, double flops);

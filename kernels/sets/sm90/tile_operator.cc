@@ -1,4 +1,5 @@
-// A narrow layer in Form::kWinograd4 is the kernel of tile_kernel.cu alone.
+// Four frames of a narrow layer in Winograd's points, on either side, are the kernel of
+// tile_kernel.cu alone.
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
@@ -12,7 +13,6 @@ namespace vaestream::sm90 {
 namespace {
 
 constexpr int kFrames = MixArgs::kFrames;
-constexpr int kPoints = MixArgs::kPoints;
 
 // Of one point's filter.
 Packing PackingOf(const Conv& conv) {
@@ -22,25 +22,42 @@ Packing PackingOf(const Conv& conv) {
           .channels = conv.in_channels};
 }
 
+int ProductAt(Form form, int turn) {
+  return form == Form::kWinograd4 ? kWinogradOrder[turn] : kShortReachOrder[turn];
+}
+
+Transform TransformOf(const ConvFusion& fusion) {
+  Transform transform;
+  if (fusion.epilogue.form != Form::kPlain) {
+    transform = Winograd::AlongTime(fusion.epilogue.form).ForKernels();
+  }
+  if (fusion.in_form == Form::kPlain) return transform;
+  const Winograd read = Winograd::AlongTime(fusion.in_form);
+  for (int t = 0; t < kFrames; ++t) {
+    std::ranges::transform(read.output[t], transform.output[t],
+                           [](double share) { return static_cast<float>(share) / kTileUnit; });
+  }
+  return transform;
+}
+
 class BoundTile final : public BoundOperator {
  public:
-  BoundTile(const DeviceConv& conv, Extent extent, double flops) : conv_(conv), flops_(flops) {
+  BoundTile(const DeviceConv& conv, Extent extent, double flops)
+      : conv_(conv), flops_(upsamples() ? flops * 4 / 9 : flops) {
     const Epilogue& epilogue = conv.fusion.epilogue;
-    params_ = {.weights = conv.points.get(),
+    params_ = {.reads = conv.fusion.in_form,
+               .writes = epilogue.form,
+               .weights = (upsamples() ? conv.weights.filter : conv.points).get(),
                .bias = AsFloats(conv.weights.bias),
                .gamma = AsFloats(conv.weights.gamma),
                .out_channels = conv.fusion.out_channels(),
                .norm = epilogue.norm,
                .epsilon = epilogue.epsilon,
-               .to_points = epilogue.form != Form::kPlain,
                .channel_blocks = PackingOf(conv.fusion.conv).channel_blocks(),
-               .transform = Winograd(kFrames).ForKernels(),
+               .transform = TransformOf(conv.fusion),
                .extent = extent,
                .tasks_across = CeilDiv(extent.width, kTileTask.width),
                .tasks_down = CeilDiv(extent.height, kTileTask.height)};
-    for (auto& of_frame : params_.transform.output) {
-      for (float& share : of_frame) share /= kTileUnit;
-    }
   }
 
   absl::Status Run(std::span<const Job> jobs, const RunContext& context) override {
@@ -49,8 +66,9 @@ class BoundTile final : public BoundOperator {
     }
     size_t frames = 2 * jobs[0].kept.size() + (conv_.fusion.epilogue.residual ? kFrames : 0);
     for (const Pages& pages : jobs[0].outputs) frames += pages.size();
+    if (upsamples()) frames *= 4;
     const size_t channels =
-        size_t{kPoints} * conv_.fusion.conv.in_channels + frames * params_.out_channels;
+        jobs[0].inputs[0].size() * conv_.fusion.conv.in_channels + frames * params_.out_channels;
     const auto count = static_cast<double>(jobs.size());
     return context.Mark(
         "conv", count * flops_,
@@ -58,14 +76,20 @@ class BoundTile final : public BoundOperator {
   }
 
  private:
+  bool upsamples() const { return conv_.fusion.upsample > 1; }
+
   absl::Status Launch(std::span<const Job> jobs) const {
     TileParams params = params_;
     params.tasks = static_cast<int>(jobs.size()) * params.tasks_across * params.tasks_down;
+    if (upsamples()) params.tasks *= 4;
     const PagedTensor input(jobs);
     ASSIGN_OR_RETURN(params.input, input.Encode(params.extent, conv_.fusion.conv.in_channels, 2,
                                                 kTileBox, kRowBytes));
     for (size_t j = 0; j < jobs.size(); ++j) {
-      input.Handles(jobs[j].inputs[0], params.pages[j]);
+      for (int turn = 0; turn < (upsamples() ? kFrames : TileProducts(params.reads)); ++turn) {
+        const int page = upsamples() ? turn : PointOf(ProductAt(params.reads, turn));
+        params.pages[j][turn] = input.Handle(jobs[j].inputs[0][page]);
+      }
       params.outputs[j] = EpiloguePages(conv_.fusion.epilogue, jobs[j], 0, kFrames);
     }
     const int blocks = std::min(params.tasks, conv_.device.multiprocessors());
@@ -80,13 +104,20 @@ class BoundTile final : public BoundOperator {
 
 }  // namespace
 
+bool TakesTileKernel(const ConvFusion& fusion, int frames) {
+  if (frames != kFrames || fusion.out_channels() > kTileFilters) return false;
+  if (fusion.upsample == 1) return IsTile(fusion.in_form, frames) && BandRows(fusion.in_form) == 0;
+  return fusion.epilogue.form == Form::kWinograd4 && !fusion.epilogue.residual;
+}
+
 absl::StatusOr<Buffer> UploadPoints(Device& device, const ConvFusion& fusion,
                                     std::span<const float> filter) {
   const Packing packing = PackingOf(fusion.conv);
-  std::vector<std::byte> packed(kPoints * packing.bytes());
-  for (int point = 0; point < kPoints; ++point) {
-    packing.Pack(PointFilter(fusion.conv, filter, kFrames, point), DType::kFp16,
-                 std::span(packed).subspan(point * packing.bytes()));
+  const int products = TileProducts(fusion.in_form);
+  std::vector<std::byte> packed(products * packing.bytes());
+  for (int turn = 0; turn < products; ++turn) {
+    packing.Pack(PointFilter(fusion.conv, filter, fusion.in_form, ProductAt(fusion.in_form, turn)),
+                 DType::kFp16, std::span(packed).subspan(turn * packing.bytes()));
   }
   return device.Upload(packed);
 }

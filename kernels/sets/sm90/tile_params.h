@@ -1,8 +1,11 @@
-// What one launch of the kernel for narrow layers in Form::kWinograd4 is told. Shared by host and
+// What one launch of the kernel for four frames of a narrow layer is told. Shared by host and
 // device code.
 #ifndef VAESTREAM_KERNELS_SETS_SM90_TILE_PARAMS_H_
 #define VAESTREAM_KERNELS_SETS_SM90_TILE_PARAMS_H_
 
+#include <iterator>
+
+#include "kernels/forms/form.h"
 #include "kernels/forms/transform.h"
 #include "kernels/sets/sm90/conv_params.h"
 
@@ -18,26 +21,32 @@ inline constexpr float kTileUnit = 8;
 inline constexpr Extent kTileTask = {kSubtile, kConsumers* kSubtile};
 inline constexpr Extent kTileBox = {kTileTask.height + 2, kTileTask.width + 2};
 
+// The order in which each form's products are summed. Opposite points come first.
+inline constexpr int kWinogradOrder[] = {1, 2, 3, 4, 0, 5};
+inline constexpr int kShortReachOrder[] = {1, 2, 0, 5, 4, 6, 3};
+
 struct TileParams {
   CUtensorMap input;
-  // [point, channel block, tap, filter, channel]; see conv_weights.h.
+  Form reads;  // Form::kWinograd4, Form::kShortReach4, or plain frames that are upsampled.
+  Form writes;
+  // [product in that order, or variant, channel block, tap, filter, channel]; see conv_weights.h.
   const void* weights;
   const float* bias;  // These two have kTileFilters values.
   const float* gamma;
   int out_channels;
   NormMode norm;
   float epsilon;
-  bool to_points;
   int channel_blocks;
-  Transform transform;  // Its outputs are in kTileUnit.
+  // Its `output` is for the form that is read, in kTileUnit, and its `input` for the one written.
+  Transform transform;
 
-  Extent extent;
+  Extent extent;  // Of the input.
   int tasks_across;
   int tasks_down;
   int tasks;
 
-  int32_t pages[kMaxJobs][MixArgs::kPoints];  // Handles within `input`.
-  MixArgs::Pages outputs[kMaxJobs];           // Their `in` is unused.
+  int32_t pages[kMaxJobs][std::size(kShortReachOrder)];  // Handles within `input`, in that order.
+  MixArgs::Pages outputs[kMaxJobs];                      // Their `in` is unused.
 };
 
 // In fp16.
