@@ -29,7 +29,7 @@ def cuda_library(name, srcs, hdrs, internal_hdrs = [], gencode = PORTABLE, deps 
             srcs = [src] + hdrs + internal_hdrs,
             outs = [src + ".pic.o"],
             cmd = " ".join([
-                CUDA_ROOT + "/bin/nvcc -std=c++20 -O3 -lineinfo -DNDEBUG -I. -Xcompiler=-fPIC",
+                CUDA_ROOT + "/bin/nvcc -std=c++20 -O3 -lineinfo -DNDEBUG -I. -Xcompiler=-fPIC,-fno-dse",
                 "-Xfatbin=-compress-all -Xptxas=--warn-on-spills",
                 " ".join(["-gencode=" + value for value in gencode]),
                 "-c $(location {}) -o $@".format(src),
