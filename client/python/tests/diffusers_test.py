@@ -113,6 +113,17 @@ def test_it_follows_the_pipelines_type_and_device(pipe, served, keep_local):
     assert pipe.to("meta").vae.device.type == "meta"
 
 
+@pytest.mark.parametrize(("format", "error"), [("float16", 5e-4), ("rgb8", 4.2e-3)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_frames_are_contiguous_in_the_latents_type(pipe, served, format, error, dtype):
+    z = torch.randn(1, pipe.vae.config.z_dim, 2, 3, 2).to(dtype)
+    with torch.no_grad():
+        expected = pipe.vae.decode(z.float()).sample
+    sample = vaestream.RemoteVAE(served.address, format=format).decode(z).sample
+    assert (sample.dtype, sample.is_contiguous()) == (dtype, True)
+    torch.testing.assert_close(sample.float(), expected, atol=error, rtol=0)
+
+
 def test_decode_takes_raw_latents(pipe, served):
     z = torch.randn(1, pipe.vae.config.z_dim, 2, 3, 2)
     with torch.no_grad():

@@ -251,6 +251,18 @@ def test_refusals_of_a_whole_clip(server, latents, format, text):
         vaestream.decode(server.address, latents, space="raw", format=format)
 
 
+def test_a_whole_clip_is_checked_while_the_server_opens_it():
+    latents = seeded(3)
+    latents[1, 2, 0, 0] = np.nan
+    with serve() as server:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(ValueError, match="latent 2 of this block holds nan in channel 1"):
+                vaestream.decode(server.address, latents, space="raw")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+
+
 @pytest.mark.parametrize("address", [None, 50051, ("127.0.0.1", 50051), seeded(1)])
 def test_an_address_must_be_text(address):
     with pytest.raises(ValueError, match="'HOST:PORT' as a string"):

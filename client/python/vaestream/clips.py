@@ -1,5 +1,6 @@
 """Whole clips in one call."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -22,6 +23,9 @@ class _ReportingStream(Stream):
     """Calls `report` while it waits, with no lock held."""
 
     report: Callable[[], object]
+
+    def wait_until_open(self) -> None:
+        self._until(self._session.is_answered)
 
     def _until(self, holds: Callable[[], bool]) -> None:
         while True:
@@ -77,12 +81,14 @@ def decode(
     )
     done = total = 0
     stream.report = lambda: progress(done, total)
-    with stream:
+    with contextlib.closing(stream):
+        # The latents are checked and copied while a replica opens the session.
         for index, clip in enumerate(batch):
             if index:
                 stream.reset()
             stream.send(clip)
         stream.end()
+        stream.wait_until_open()
         frames = first_frame_of(count, stream.opened.model.temporal_stride)
         total = len(batch) * frames
         out: NDArray[Any] = np.empty(0)

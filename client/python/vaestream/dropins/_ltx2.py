@@ -76,10 +76,10 @@ class RemoteLTX2VAE(AutoencoderKLLTX2Video, metaclass=PassesForLocal):
             )
         if self._draws:
             seeds = _seeds(generator or (None if torch.is_tensor(temb) else temb), len(z))
-            sample = torch.cat(list(map(self._remote.decode_raw, z.split(1), seeds)))
+            clips = zip(z.split(1), seeds, strict=True)
+            sample = torch.cat([self._remote.decode_raw(*clip, z.dtype) for clip in clips])
         else:
-            sample = self._remote.decode_raw(z)
-        sample = sample.to(z.dtype)
+            sample = self._remote.decode_raw(z, dtype=z.dtype)
         return DecoderOutput(sample=sample) if return_dict else (sample,)
 
     _decode = tiled_decode = decode

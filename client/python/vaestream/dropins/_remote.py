@@ -54,7 +54,6 @@ class Remote:
                 "serve the VAE of this pipeline"
             )
 
-    @torch.compiler.disable
     def decode(
         self,
         latents: torch.Tensor,
@@ -65,6 +64,19 @@ class Remote:
         seed: int = 0,
     ) -> torch.Tensor:
         """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1]."""
+        return _as_floats(self._receive(latents, space, layout, device, progress, seed))
+
+    @torch.compiler.disable
+    def _receive(
+        self,
+        latents: torch.Tensor,
+        space: Space,
+        layout: Layout,
+        device: torch.device,
+        progress: Progress = lambda done, total: None,
+        seed: int = 0,
+    ) -> torch.Tensor:
+        """The same in the type that the frames travel in."""
         check_is_batch(latents, layout)
         self._make_room()
         frames = decode(
@@ -78,7 +90,7 @@ class Remote:
             allocate=lambda shape, dtype: _DeviceArray(shape, dtype, device),
             seed=seed,
         )
-        return _as_floats(cast(_DeviceArray, frames).tensor)
+        return cast(_DeviceArray, frames).tensor
 
     def _make_room(self) -> None:
         """Gives up what torch has cached of a GPU, if a private server there may run short."""
@@ -88,9 +100,15 @@ class Remote:
                 if cached > 1 << 30 and torch.cuda.mem_get_info(gpu)[0] < _ROOMY_BYTES:
                     torch.cuda.empty_cache()
 
-    def decode_raw(self, z: torch.Tensor, seed: int = 0) -> torch.Tensor:
-        """Raw [B, C, T, H, W] to float32 [B, 3, frames, height, width], on z's device."""
-        return self.decode(z, "raw", "cthw", z.device, seed=seed).movedim(-1, 1).contiguous()
+    def decode_raw(
+        self, z: torch.Tensor, seed: int = 0, dtype: torch.dtype = torch.float32
+    ) -> torch.Tensor:
+        """Raw [B, C, T, H, W] to [B, 3, frames, height, width], on z's device."""
+        frames = self._receive(z, "raw", "cthw", z.device, seed=seed)
+        if not frames.is_floating_point():
+            frames = _as_floats(frames)
+        # In one pass, since a clip is hundreds of megabytes.
+        return frames.movedim(-1, 1).to(dtype, copy=True, memory_format=torch.contiguous_format)
 
     def decode_in_parts(self, z: torch.Tensor) -> Iterator[torch.Tensor]:
         """The frames of `decode_raw`, a latent's at a time. Those of a batch come all at once."""

@@ -127,7 +127,7 @@ class RemoteVAE(AutoencoderKLWan, metaclass=_ForAnyFamily):
         self, z: torch.Tensor, return_dict: bool = True
     ) -> DecoderOutput | tuple[torch.Tensor]:
         """Raw [B, C, T, H, W] to [B, 3, frames, height, width] in [-1, 1], in z's type."""
-        sample = self._remote.decode_raw(z).to(z.dtype)
+        sample = self._remote.decode_raw(z, dtype=z.dtype)
         return DecoderOutput(sample=sample) if return_dict else (sample,)
 
     _decode = tiled_decode = decode
