@@ -74,7 +74,8 @@ def main() -> None:
     torch.manual_seed(0)
     stock = AutoencoderKLWan(base_dim=args.width).eval().to(device)
     z = torch.randn(args.shape, device=device).to(dtype)
-    expected = stock.to(dtype).float().decode(z.float()).sample
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 is no finer than fp16.
+        expected = stock.to(dtype).float().decode(z.float()).sample
     stock.to(dtype)
     before = statistics.median(timings(lambda: stock.decode(z), 2 * args.rounds)[args.rounds :])
 
