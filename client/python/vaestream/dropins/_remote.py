@@ -54,6 +54,7 @@ class Remote:
                 "serve the VAE of this pipeline"
             )
 
+    @torch.compiler.disable
     def decode(
         self,
         latents: torch.Tensor,
@@ -62,21 +63,12 @@ class Remote:
         device: torch.device,
         progress: Progress = lambda done, total: None,
         seed: int = 0,
+        widen: bool = True,
     ) -> torch.Tensor:
-        """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1]."""
-        return _as_floats(self._receive(latents, space, layout, device, progress, seed))
+        """A batch of clips to float32 [B, T, H, W, 3] in [-1, 1].
 
-    @torch.compiler.disable
-    def _receive(
-        self,
-        latents: torch.Tensor,
-        space: Space,
-        layout: Layout,
-        device: torch.device,
-        progress: Progress = lambda done, total: None,
-        seed: int = 0,
-    ) -> torch.Tensor:
-        """The same in the type that the frames travel in."""
+        Without `widen`, frames that travel as float16 stay so.
+        """
         check_is_batch(latents, layout)
         self._make_room()
         frames = decode(
@@ -90,7 +82,8 @@ class Remote:
             allocate=lambda shape, dtype: _DeviceArray(shape, dtype, device),
             seed=seed,
         )
-        return cast(_DeviceArray, frames).tensor
+        tensor = cast(_DeviceArray, frames).tensor
+        return _as_floats(tensor) if widen or self.format == "rgb8" else tensor
 
     def _make_room(self) -> None:
         """Gives up what torch has cached of a GPU, if a private server there may run short."""
@@ -104,9 +97,7 @@ class Remote:
         self, z: torch.Tensor, seed: int = 0, dtype: torch.dtype = torch.float32
     ) -> torch.Tensor:
         """Raw [B, C, T, H, W] to [B, 3, frames, height, width], on z's device."""
-        frames = self._receive(z, "raw", "cthw", z.device, seed=seed)
-        if not frames.is_floating_point():
-            frames = _as_floats(frames)
+        frames = self.decode(z, "raw", "cthw", z.device, seed=seed, widen=False)
         # In one pass, since a clip is hundreds of megabytes.
         return frames.movedim(-1, 1).to(dtype, copy=True, memory_format=torch.contiguous_format)
 
