@@ -255,10 +255,11 @@ def test_a_whole_clip_is_checked_while_the_server_opens_it():
     latents = seeded(3)
     latents[1, 2, 0, 0] = np.nan
     with serve() as server:
+        address = server.address
         server.process.send_signal(signal.SIGSTOP)
         try:
             with pytest.raises(ValueError, match="latent 2 of this block holds nan in channel 1"):
-                vaestream.decode(server.address, latents, space="raw")
+                vaestream.decode(address, latents, space="raw")
         finally:
             server.process.send_signal(signal.SIGCONT)
 
