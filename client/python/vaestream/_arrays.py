@@ -96,7 +96,8 @@ def split_latents(
         array = array.transpose(axes_of(layout))
         if array.shape[1:] == shape and len(array):
             _check_values(array, dtype)
-            return dtype, [latent.tobytes() for latent in array]
+            # In numpy 2.2, `tobytes` alone is four times slower on a strided array.
+            return dtype, [np.ascontiguousarray(latent).tobytes() for latent in array]
     sizes = dict(zip("tchw", ("T", *shape), strict=True))
     raise InvalidArgumentError(
         f"latents have the shape {given}, and layout={layout!r} needs "
