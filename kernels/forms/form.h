@@ -45,7 +45,7 @@ constexpr int RoundingFrames(Form form) {
 }
 
 // The convolutions in space that one tile takes.
-constexpr int TileProducts(Form form) {
+constexpr int ProductsPerTile(Form form) {
   return TileFrames(form) + (form == Form::kShortReach4 ? 3 : 2);
 }
 

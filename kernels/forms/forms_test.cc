@@ -84,7 +84,7 @@ TEST(TransformTest, OppositePointsDifferOnlyInSignAndNoneLosesHeadroom) {
     for (int t = 0; t < TileFrames(form); ++t) {
       EXPECT_NEAR(winograd.output[t][2], (t % 2 == 0 ? 1 : -1) * winograd.output[t][1], 1e-12);
     }
-    for (int product = 0; product < TileProducts(form); ++product) {
+    for (int product = 0; product < ProductsPerTile(form); ++product) {
       EXPECT_LE(absolute_sum(winograd.input[PointOf(product)]), 1 + 1e-12);
       EXPECT_LE(absolute_sum(winograd.filter[product]), 1 + 1e-12);
     }

@@ -149,7 +149,7 @@ double Flops(const Fused& fused, LaunchShape shape) {
     const Form form = fused.parts[input].form;
     double frames = shape.frames * shapes[input].rate;
     // Each of Winograd's products takes one tap in time.
-    if (IsTile(form, shape.frames)) frames = TileProducts(form);
+    if (IsTile(form, shape.frames)) frames = ProductsPerTile(form);
     if (TileFrames(form) > 0) frames /= WindowOf(part.op).time_taps();
     // Likewise, each point of a band takes one of the three taps down the frame.
     if (const int rows = BandRows(FormOfLaunch(form, shape.frames)); rows > 0) {

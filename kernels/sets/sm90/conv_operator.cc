@@ -12,11 +12,6 @@
 namespace vaestream::sm90 {
 namespace {
 
-// Those of tiles without bands.
-bool ReadsPoints(const ConvFusion& fusion) {
-  return TileFrames(fusion.in_form) > 0 && BandRows(fusion.in_form) == 0;
-}
-
 class Passes final : public EpilogueKernels {
  public:
   Passes(cudaStream_t stream, DType dtype) : stream_(stream), dtype_(dtype) {}

@@ -40,8 +40,13 @@ absl::StatusOr<Buffer> UploadPlanes(Device& device, const ConvFusion& fusion,
 std::unique_ptr<BoundOperator> BindBands(const DeviceConv& conv, LaunchShape shape, double flops,
                                          std::optional<int> kernel);
 
-// Four frames of at most kTileFilters, that come from points without bands, or are upsampled into
-// those. Only points need the upload.
+// Those of tiles without bands.
+inline bool ReadsPoints(const ConvFusion& fusion) {
+  return TileFrames(fusion.in_form) > 0 && BandRows(fusion.in_form) == 0;
+}
+
+// Four frames of at most kTileFilters, that come from such points, or are upsampled into them. Only
+// points need the upload.
 bool TakesTileKernel(const ConvFusion& fusion, int frames);
 absl::StatusOr<Buffer> UploadPoints(Device& device, const ConvFusion& fusion,
                                     std::span<const float> filter);

@@ -25,7 +25,7 @@ struct Kernel {
   static constexpr bool kUpsamples = kReads == Form::kPlain;
   static constexpr int kScale = kUpsamples ? 2 : 1;
   static constexpr int kTaps = kUpsamples ? 2 : 3;
-  static constexpr int kProducts = kUpsamples ? kFrames : TileProducts(kReads);
+  static constexpr int kProducts = kUpsamples ? kFrames : ProductsPerTile(kReads);
   static constexpr int kWeightBytes = kTaps * kTapBytes;
   // With fewer taps, a stage lasts less long.
   static constexpr int kInputStages = kUpsamples ? 5 : 3;

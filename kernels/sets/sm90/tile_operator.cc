@@ -86,7 +86,7 @@ class BoundTile final : public BoundOperator {
     ASSIGN_OR_RETURN(params.input, input.Encode(params.extent, conv_.fusion.conv.in_channels, 2,
                                                 kTileBox, kRowBytes));
     for (size_t j = 0; j < jobs.size(); ++j) {
-      for (int turn = 0; turn < (upsamples() ? kFrames : TileProducts(params.reads)); ++turn) {
+      for (int turn = 0; turn < (upsamples() ? kFrames : ProductsPerTile(params.reads)); ++turn) {
         const int page = upsamples() ? turn : PointOf(ProductAt(params.reads, turn));
         params.pages[j][turn] = input.Handle(jobs[j].inputs[0][page]);
       }
@@ -106,14 +106,14 @@ class BoundTile final : public BoundOperator {
 
 bool TakesTileKernel(const ConvFusion& fusion, int frames) {
   if (frames != kFrames || fusion.out_channels() > kTileFilters) return false;
-  if (fusion.upsample == 1) return IsTile(fusion.in_form, frames) && BandRows(fusion.in_form) == 0;
+  if (fusion.upsample == 1) return ReadsPoints(fusion) && IsTile(fusion.in_form, frames);
   return fusion.epilogue.form == Form::kWinograd4 && !fusion.epilogue.residual;
 }
 
 absl::StatusOr<Buffer> UploadPoints(Device& device, const ConvFusion& fusion,
                                     std::span<const float> filter) {
   const Packing packing = PackingOf(fusion.conv);
-  const int products = TileProducts(fusion.in_form);
+  const int products = ProductsPerTile(fusion.in_form);
   std::vector<std::byte> packed(products * packing.bytes());
   for (int turn = 0; turn < products; ++turn) {
     packing.Pack(PointFilter(fusion.conv, filter, fusion.in_form, ProductAt(fusion.in_form, turn)),
