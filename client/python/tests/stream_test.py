@@ -118,6 +118,16 @@ def test_float16_latents_and_a_batch(server, tmp_path):
     np.testing.assert_array_equal(frames, expected)
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("layout", ["cthw", "tchw"])
+@pytest.mark.parametrize("container", [np.asarray, list])
+def test_a_whole_clip_in_any_layout_and_container(server, tmp_path, count, layout, container):
+    latents = seeded(count)
+    given = container(latents if layout == "cthw" else latents.swapaxes(0, 1))
+    frames = vaestream.decode(server.address, given, space="normalized", layout=layout)
+    np.testing.assert_array_equal(frames, cpp_frames(server, latents, tmp_path))
+
+
 def test_seeking(server, tmp_path):
     wanted = vaestream.Replicas(server.address).model().history_latents + 3
     latents = seeded(wanted + 2)

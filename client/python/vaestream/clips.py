@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Latents, axes_of, shape_of
+from ._arrays import Latents, axes_of, shape_of, split_latents
 from ._journal import first_frame_of
 from .errors import InvalidArgumentError
 from .replicas import Server
@@ -17,12 +17,23 @@ ArrayFormat = Literal["rgb8", "float16", "float32", "yuv420p"]
 Progress = Callable[[int, int], object]
 
 _PROGRESS_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.02  # Enough for a server on this host to open a session.
 
 
 class _ReportingStream(Stream):
     """Calls `report` while it waits, with no lock held."""
 
     report: Callable[[], object]
+
+    def send_first_clip(self, clip: Latents) -> None:
+        """Lets the server begin on one latent, and checks and copies the rest meanwhile."""
+        clip = clip if hasattr(clip, "shape") else np.asarray(clip)
+        self.send(clip[:1] if self._layout == "tchw" else clip[:, :1])
+        with self._session.lock:
+            self._session.lock.wait_for(self._session.is_answered, _HEAD_START_SECONDS)
+        # All of it, so that a refusal counts latents from the clip's first.
+        dtype, latents = split_latents(clip, self._layout, self._shape)
+        self._session.send(dtype, latents[1:])
 
     def wait_until_open(self) -> None:
         self._until(self._session.is_answered)
@@ -82,10 +93,9 @@ def decode(
     done = total = 0
     stream.report = lambda: progress(done, total)
     with contextlib.closing(stream):
-        # The latents are checked and copied while a replica opens the session.
-        for index, clip in enumerate(batch):
-            if index:
-                stream.reset()
+        stream.send_first_clip(batch[0])
+        for clip in batch[1:]:
+            stream.reset()
             stream.send(clip)
         stream.end()
         stream.wait_until_open()
